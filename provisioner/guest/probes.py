@@ -6,6 +6,7 @@ import re
 import shlex
 from ipaddress import IPv4Address
 
+from provisioner.errors import GuestError
 from provisioner.guest.ssh import Shell
 
 KUBEADM_UNIT = "provisioner-kubeadm.service"
@@ -17,29 +18,38 @@ CRASH_LIMIT = 3
 # Python is on every node, where dig and nslookup are not. `_socket` loads in a fraction of `socket`'s time.
 _DNS_QUERY = """
 import _socket, sys
-server, name = sys.argv[1:]
+server, port, name = sys.argv[1:]
 question = b"".join(bytes([len(part)]) + part.encode() for part in name.split("."))
-link = _socket.socket(_socket.AF_INET, _socket.SOCK_DGRAM)
-link.settimeout(2)
-try:
-    link.connect((server, 53))
-    link.send(bytes.fromhex("706b01000001000000000000") + question + bytes.fromhex("0000010001"))
-    reply = link.recv(512)
-except OSError as error:
-    sys.exit(f"the cluster's DNS does not answer: {error}")
-if reply[3] & 15 or reply[6:8] == bytes(2):
-    sys.exit(f"the cluster's DNS does not know {name}")
-print(open("/proc/sys/kernel/random/boot_id").read())
+def ask():
+    link = _socket.socket(_socket.AF_INET, _socket.SOCK_DGRAM)
+    link.settimeout(2)
+    try:
+        link.connect((server, int(port)))
+        link.send(bytes.fromhex("706b01000001000000000000") + question + bytes.fromhex("0000010001"))
+        reply = link.recv(512)
+    except OSError as error:
+        return f"the cluster's DNS does not answer: {error}"
+    finally:
+        link.close()
+    if len(reply) < 12 or reply[3] & 15 or reply[6:8] == bytes(2):
+        return f"the cluster's DNS does not know {name}"
+    return "boot " + open("/proc/sys/kernel/random/boot_id").read().strip()
+for _ in sys.stdin:
+    print(ask(), flush=True)
 """
+_LIST_POD_LOGS = "while read -r _; do echo /var/log/pods/kube-system_*/*/*.log; done"
 _POD_LOG = re.compile(
     r"(/var/log/pods/kube-system_[^/\s]+/(?:etcd|kube-(?:apiserver|controller-manager|scheduler|proxy)|coredns))"
     r"/(\d+)\.log"
 )
 
 
-def ask_dns(shell: Shell, server: IPv4Address, name: str) -> str:
+def ask_dns(shell: Shell, server: IPv4Address, name: str, port: int = 53) -> str:
     """Raises GuestError unless `server` resolves `name` for this node. Returns the ID of the node's boot."""
-    return shell.run(shlex.join(["python3", "-IS", "-c", _DNS_QUERY, str(server), name])).strip()
+    answer = shell.ask(shlex.join(["python3", "-IS", "-c", _DNS_QUERY, str(server), str(port), name]))
+    if not answer.startswith("boot "):
+        raise GuestError(answer, node=shell.name)
+    return answer.removeprefix("boot ")
 
 
 def kubeadm_state(shell: Shell) -> str:
@@ -72,7 +82,7 @@ class CrashWatch:
 
     def crashing(self) -> tuple[str, str] | None:
         """The container's name and the end of its last finished log."""
-        listing = self._shell.run("echo /var/log/pods/kube-system_*/*/*.log", root=True)
+        listing = self._shell.ask(_LIST_POD_LOGS, root=True)
         runs = dict(sorted((folder, int(number)) for folder, number in _POD_LOG.findall(listing)))
         # A reset of kubeadm starts the count again.
         earlier = runs if self._before is None else self._before

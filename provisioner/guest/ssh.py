@@ -45,8 +45,10 @@ class Shell:
         self._timeout, self._reach = timeout, reach
         self._client: paramiko.SSHClient | None = None
         self._lock = threading.Lock()
+        self._standing: dict[str, paramiko.Channel] = {}
 
     def close(self) -> None:
+        self._standing.clear()
         client, self._client = self._client, None
         if client:
             client.close()
@@ -59,6 +61,24 @@ class Shell:
         """Run a shell script, and return its output. Secrets go in `stdin`, never in `script`."""
         with self._session(script, root) as channel:
             return self._finish(channel, stdin)
+
+    def ask(self, script: str, *, root: bool = False) -> str:
+        """The next answer of a script that prints one line for each line that it reads.
+
+        It stays running until the shell closes. Starting it for each poll would take CPU from what we await.
+        """
+        with self._reaching():
+            self._transport()
+            channel = self._standing.pop(script, None) or self._start(script, root)
+            with suppress(OSError):  # if the script has ended, what it said explains more
+                channel.sendall(b"\n")
+            line: bytes = channel.makefile("rb").readline()
+            if line.endswith(b"\n"):
+                self._standing[script] = channel
+                return line.decode(errors="replace").strip()
+            with channel:
+                self._finish(channel, "")
+            raise EOFError("a command ended with no answer")
 
     def upload(self, source: Path, target: str) -> None:
         """For root's eyes only."""
@@ -113,10 +133,14 @@ class Shell:
 
     @contextmanager
     def _session(self, script: str, root: bool) -> Iterator[paramiko.Channel]:
-        with self._reaching(), self._transport().open_session(timeout=self._timeout) as channel:
-            channel.settimeout(self._timeout)
-            channel.exec_command(f"sudo -n sh -c {shlex.quote(script)}" if root else script)
+        with self._reaching(), self._start(script, root) as channel:
             yield channel
+
+    def _start(self, script: str, root: bool) -> paramiko.Channel:
+        channel = self._transport().open_session(timeout=self._timeout)
+        channel.settimeout(self._timeout)
+        channel.exec_command(f"sudo -n sh -c {shlex.quote(script)}" if root else script)
+        return channel
 
     @contextmanager
     def _reaching(self) -> Iterator[None]:

@@ -18,6 +18,7 @@ from provisioner.plan.records import Role
 
 NODE_LEASES = "kube-node-lease"
 DNS_OFFSET = 10  # kubeadm gives the DNS Service the tenth address of the range
+DNS_POLLS_BETWEEN_LOOKS = 4
 
 
 def wait(
@@ -66,6 +67,7 @@ class _Evidence:
         self._dns_name = f"kubernetes.default.svc.{kubeadm.cluster_domain(spec['kubeadm'])}"
         self._unasked = list(nodes) if whole and self._networked else []
         self._dns_fault: tuple[Member, str] | None = None
+        self._dns_polls_left = 0
         self._leaders = kubeadm.elected(spec["kubeadm"])
         self._boots: dict[str, str] = {}
         self._first_renewal: dict[str, str | None] = {}
@@ -76,7 +78,11 @@ class _Evidence:
     def missing(self) -> str | None:
         self._guests.check_alive(self._vms)
         self._crashes.check()
-        self.node = None
+        # While DNS is awaited, the API server is mostly left alone: it shares a CPU with the starting pods.
+        if self._dns_polls_left and (faults := self._ask_dns()):
+            self._dns_polls_left -= 1
+            return self._first(faults)
+        self.node, self._dns_polls_left = None, 0
         try:
             return self._missing(self._guests.kube)
         except ApiError as error:
@@ -92,9 +98,9 @@ class _Evidence:
         live = {vm.name for vm in self._nodes if self._advanced(f"node/{vm.name}", leases.get(vm.name))}
         faults = {vm: fault for vm in self._nodes if (fault := self._fault(vm, objects.get(vm.name)))}
         if not faults:
-            faults = self._ask_dns() or {
-                vm: f for vm in self._nodes if (f := self._fault(vm, objects[vm.name]))
-            }
+            faults = self._ask_dns()
+            self._dns_polls_left = DNS_POLLS_BETWEEN_LOOKS if faults else 0
+            faults = faults or {vm: f for vm in self._nodes if (f := self._fault(vm, objects[vm.name]))}
         for vm in self._nodes:
             if vm.name not in live:
                 faults.setdefault(vm, ("waiting for its heartbeat", "its Lease is not being renewed"))
@@ -102,12 +108,15 @@ class _Evidence:
                 faults[vm] = "waiting for its certificate", "the kubelet has no valid serving certificate"
             self._tell(vm, faults[vm][0] if vm in faults else "Ready" if self._networked else "joined")
         if faults:
-            vm, (_, cause) = next(iter(faults.items()))
-            self.node = vm.name
-            return cause
+            return self._first(faults)
         for vm in self._control_plane:
             api.check_ready(f"https://{vm.address}:{API_SERVER_PORT}")
         return f"no {idle[0]} is leading" if idle else self._missing_service()
+
+    def _first(self, faults: Mapping[Member, tuple[str, str]]) -> str:
+        vm, (_, cause) = next(iter(faults.items()))
+        self.node = vm.name
+        return cause
 
     def _missing_service(self) -> str | None:
         listed = quorum.ask(self._guests, self._etcd)

@@ -9,13 +9,11 @@ def verdicts(*looks):
     """Each look maps a container to the numbers of its logs."""
     answers = iter(looks)
 
-    def run(script, root):
-        if script.startswith("cat"):
-            return LOG
+    def ask(script, root):
         logs = next(answers).items()
         return " ".join(f"/var/log/pods/kube-system_p_1/{name}/{n}.log" for name, runs in logs for n in runs)
 
-    watch = CrashWatch(SimpleNamespace(run=run))
+    watch = CrashWatch(SimpleNamespace(ask=ask, run=lambda script, root: LOG))
     return [watch.crashing() for _ in looks]
 
 

@@ -21,6 +21,7 @@ class Cluster:
         self.healthy, self.certified = etcd, certified
         self.stale, self.condition, self.boot, self.dns = set(stale), condition, boot, dns
         self.ticks, self.deleted, self.asked, self.slow_dns = itertools.count(1), [], [], 0
+        self.looks = 0
 
     def leases(self, namespace):
         def lease(name):
@@ -36,6 +37,7 @@ class Cluster:
         }
 
     def nodes(self):
+        self.looks += 1
         status = {
             "conditions": [{"type": "Ready", "status": self.condition}],
             "nodeInfo": {"bootID": self.boot},
@@ -69,7 +71,7 @@ class Cluster:
                 deadline=Deadline().within(0.2 + 9 * self.slow_dns), say=lambda *_: None, site=None
             ),
             tuning=replace(found.tuning, poll=0.05),
-            shell=lambda _: None,
+            shell=lambda _: SimpleNamespace(ask=lambda script, root: ""),
             check_alive=lambda _: None,
             each=self.ask,
         )
@@ -103,6 +105,13 @@ def test_while_dns_is_starting_only_a_worker_asks_and_in_the_end_all_have():
     cluster.slow_dns = 2
     cluster.wait()
     assert cluster.asked == [["cp1", "worker1"], ["worker1"], ["worker1"], ["cp1"]]
+
+
+def test_while_dns_is_starting_the_api_server_is_asked_seldom_but_not_never():
+    cluster = Cluster()
+    cluster.slow_dns = 11
+    cluster.wait()
+    assert cluster.looks == 4
 
 
 def test_after_a_boot_a_dead_leaders_lease_is_not_waited_out():
