@@ -35,3 +35,4 @@ class Machine:
     seed: str
     cluster: ClusterRecord | None = None
     node: NodeRecord | None = None
+    code_cache: int | None = None

@@ -26,6 +26,8 @@ class Tuning:
     max_cpus: int | None = None
     key_algorithm: str | None = None
     timer_slack: str | None = None
+    time_slice_ns: int | None = None
+    control_plane_code_cache: int | None = None
     go_env: Mapping[str, str] = field(default_factory=dict)
     election_args: Mapping[str, str] = field(default_factory=dict)
     api_server_args: Mapping[str, str] = field(default_factory=dict)
@@ -65,7 +67,11 @@ TUNING: Mapping[Accel, Tuning] = {
         advert=3,
         max_cpus=1,
         key_algorithm="ECDSA-P256",
+        # QEMU forgets where the guest's pages and code are at each switch between processes.
         timer_slack="20ms",
+        time_slice_ns=20_000_000,
+        # The most that QEMU allows. Each time a control plane fills the usual 1 GiB, all is translated anew.
+        control_plane_code_cache=2 << 30,
         go_env={"GOGC": "300"},
         election_args={
             "leader-elect-lease-duration": "120s",
