@@ -140,7 +140,7 @@ def _machine(run: Run, pool: Pool, node: Node, image: Image) -> Machine:
             disk=node.disk,
             kubernetes=_version(run, node),
         ),
-        code_cache=run.plan.tuning.control_plane_code_cache if node.role is Role.CONTROL_PLANE else None,
+        code_cache=run.plan.tuning.code_caches.get(node.role),
     )
 
 

@@ -10,6 +10,7 @@ from provisioner.plan.seen import Power, SeenHost
 
 GIB = 1 << 30
 HOST_RESERVE = GIB
+USUAL_CODE_CACHE = GIB  # QEMU's own, for each emulated VM
 
 
 class Sized(Protocol):
@@ -57,6 +58,20 @@ def _check_one(host: SeenHost, starting: Sequence[Sized], uri: str | None, overc
     cpus = sum(vm.cpus for vm in starting) + sum(d.cpus for d in host.domains if d.power is Power.RUNNING)
     if cpus > host.cpus:
         warnings.append(f"{where}{cpus} virtual CPUs will share the host's {host.cpus}")
+    return warnings
+
+
+def check_code_caches(host: SeenHost, emulated: Sequence[tuple[Sized, int | None]]) -> list[str]:
+    """Each VM comes with the size of its cache of translated code. Few fill theirs, so this only warns."""
+    warnings = []
+    for uri, one in host.everywhere.items():
+        here = [(vm.memory, cache or USUAL_CODE_CACHE) for vm, cache in emulated if vm.host == uri]
+        caches, spare = sum(cache for _, cache in here), memory_left(one) - sum(size for size, _ in here)
+        if 0 <= spare < caches:
+            warnings.append(
+                f"{f'on {uri}, ' if uri else ''}emulation may take {gib(caches)} beyond the nodes' memory, "
+                f"and {gib(spare)} is left for that"
+            )
     return warnings
 
 

@@ -240,14 +240,17 @@ def _check_capacity(plan: Plan, host: SeenHost, request: Request) -> tuple[str, 
     growing = [node for node in plan.resizing if node.seen and node.memory > node.seen.memory]
     gone = {vm.uuid for vm in plan.discard} | {node.uuid for node in growing}
     gone |= {leaver.uuid for leaver in plan.leaving if leaver.early}
+    nodes = [n for n in plan.awake if n.seen is None or n.seen.power is Power.OFF or n in growing]
+    emulated = [(n, plan.tuning.code_caches.get(n.role)) for n in nodes if plan.record.accel == "tcg"]
     starting: list[capacity.Sized] = [
-        *(n for n in plan.awake if n.seen is None or n.seen.power is Power.OFF or n in growing),
+        *nodes,
         *(each.seen for each in plan.lingering if each.seen and each.seen.power is Power.OFF),
     ]
     disks = [size for node in plan.nodes if node.seen is None for size in (node.disk, *node.extra_disks)]
     disks += [node.disk - node.seen.record.disk for node in plan.resizing if node.seen]
     return (
         *capacity.check_fit(host.without(gone), starting, overcommit=request.overcommit),
+        *capacity.check_code_caches(host.without(gone), emulated),
         *capacity.check_disks(disks, request.free_space),
     )
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from provisioner.plan.records import Accel
+from provisioner.plan.records import Accel, Role
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Tuning:
     key_algorithm: str | None = None
     timer_slack: str | None = None
     time_slice_ns: int | None = None
-    control_plane_code_cache: int | None = None
+    code_caches: Mapping[Role, int] = field(default_factory=dict)
     go_env: Mapping[str, str] = field(default_factory=dict)
     election_args: Mapping[str, str] = field(default_factory=dict)
     api_server_args: Mapping[str, str] = field(default_factory=dict)
@@ -71,7 +71,7 @@ TUNING: Mapping[Accel, Tuning] = {
         timer_slack="20ms",
         time_slice_ns=20_000_000,
         # The most that QEMU allows. Each time a control plane fills the usual 1 GiB, all is translated anew.
-        control_plane_code_cache=2 << 30,
+        code_caches={Role.CONTROL_PLANE: 2 << 30},
         go_env={"GOGC": "300"},
         election_args={
             "leader-elect-lease-duration": "120s",

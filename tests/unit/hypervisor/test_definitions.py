@@ -71,11 +71,12 @@ def test_a_kvm_guest_gets_the_hosts_cpu_and_plain_files():
     [
         domain_xml(MACHINE),
         domain_xml(replace(MACHINE, accel="tcg", cluster=None)),
+        domain_xml(replace(MACHINE, accel="tcg", code_cache=2 << 30)),
         network_xml(
             Network("n", CLUSTER.uuid, CIDR, CLUSTER), {IPv4Address("10.5.0.2"): "api.test1.k8s.internal"}
         ),
     ],
-    ids=["kvm", "builder", "network"],
+    ids=["kvm", "builder", "emulated", "network"],
 )
 def test_libvirts_schema_accepts_it(xml, tmp_path):
     (tmp_path / "x.xml").write_text(xml)

@@ -119,6 +119,14 @@ def test_cpus_and_thin_disks_only_warn():
     assert "may grow to 40 GiB" in warnings[1]
 
 
+def test_the_memory_that_emulation_itself_takes_gets_a_warning():
+    small, emulated = replace(HOST, memory=7 * GIB), replace(REQUEST, accel="tcg")
+    [warning] = [text for text in plan(small, emulated, workers=1).warnings if "nodes' memory" in text]
+    assert "may take 3 GiB beyond the nodes' memory, and 2 GiB is left" in warning
+    assert warning not in plan(small, workers=1).warnings
+    assert not any("nodes' memory" in text for text in plan(small, emulated).warnings)
+
+
 def test_the_newest_image_that_fits_is_taken():
     images = [replace(IMAGE, kubernetes=version) for version in ("1.33.4", "1.34.10", "1.34.9", "1.3.99")]
     images += [
