@@ -7,3 +7,7 @@
   roles:
     - ../../playbooks/roles/packages
     - ../../playbooks/roles/kubernetes
+  tasks:
+    - name: Load the kernel's modules and settings, as a boot would # noqa: command-instead-of-module
+      ansible.builtin.raw: systemctl restart systemd-modules-load systemd-sysctl
+      changed_when: true
