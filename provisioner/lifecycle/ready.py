@@ -106,12 +106,21 @@ class _Evidence:
                 faults.setdefault(vm, ("waiting for its heartbeat", "its Lease is not being renewed"))
             if vm not in faults and not self._is_certified(vm):
                 faults[vm] = "waiting for its certificate", "the kubelet has no valid serving certificate"
+        faults = faults or self._ask_api_servers(api)
+        for vm in self._nodes:
             self._tell(vm, faults[vm][0] if vm in faults else "Ready" if self._networked else "joined")
         if faults:
             return self._first(faults)
-        for vm in self._control_plane:
-            api.check_ready(f"https://{vm.address}:{API_SERVER_PORT}")
         return f"no {idle[0]} is leading" if idle else self._missing_service()
+
+    def _ask_api_servers(self, api: kube.Kube) -> dict[Member, tuple[str, str]]:
+        faults = {}
+        for vm in self._control_plane:
+            try:
+                api.check_ready(f"https://{vm.address}:{API_SERVER_PORT}")
+            except ApiError as error:
+                faults[vm] = "waiting for the API server", error.cause
+        return faults
 
     def _first(self, faults: Mapping[Member, tuple[str, str]]) -> str:
         vm, (_, cause) = next(iter(faults.items()))

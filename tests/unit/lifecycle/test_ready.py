@@ -10,6 +10,7 @@ import pytest
 from provisioner import DeadlineError, GuestError
 from provisioner.guest import balancer, kubeadm, serving
 from provisioner.guest.etcd import EtcdMember
+from provisioner.guest.https import ApiError
 from provisioner.lifecycle import expiry, ready
 from provisioner.lifecycle.guests import members
 from provisioner.waiting import Deadline
@@ -21,7 +22,7 @@ class Cluster:
         self.healthy, self.certified = etcd, certified
         self.stale, self.condition, self.boot, self.dns = set(stale), condition, boot, dns
         self.ticks, self.deleted, self.asked, self.slow_dns = itertools.count(1), [], [], 0
-        self.looks = 0
+        self.looks, self.unready, self.said = 0, False, []
 
     def leases(self, namespace):
         def lease(name):
@@ -55,20 +56,23 @@ class Cluster:
         return dict.fromkeys(vms, GuestError("not yet") if len(self.asked) <= self.slow_dns else self.dns)
 
     def check_ready(self, server):
-        pass
+        if self.unready:
+            raise ApiError("informer-sync failed")
 
     def delete(self, path, version):
         self.deleted.append(version)
         self.stale.remove(path.rpartition("/")[2])
 
-    def wait(self, dead=(), **keys):
+    def wait(self, dead=(), seconds=0.2, **keys):
         found = plan(workers=1, **keys)
         guests = SimpleNamespace(
             kube=self,
             etcd=self,
             folder=SimpleNamespace(pki=None),
             session=SimpleNamespace(
-                deadline=Deadline().within(0.2 + 9 * self.slow_dns), say=lambda *_: None, site=None
+                deadline=Deadline().within(seconds + 9 * self.slow_dns),
+                say=lambda *words: self.said.append(words),
+                site=None,
             ),
             tuning=replace(found.tuning, poll=0.05),
             shell=lambda _: SimpleNamespace(ask=lambda script, root: ""),
@@ -98,6 +102,15 @@ def test_stale_or_missing_evidence_is_not_ready(cluster, cause):
     with pytest.raises(DeadlineError, match=cause):
         cluster.wait(dead=["worker1"])
     assert cluster.deleted == []
+
+
+def test_an_api_server_that_is_not_ready_is_named_and_said_once():
+    cluster = Cluster()
+    cluster.unready = True
+    with pytest.raises(DeadlineError, match="node cp1: timed out: informer-sync failed"):
+        cluster.wait(seconds=1)
+    assert cluster.looks > 2
+    assert cluster.said[2:] == [("waiting for the API server", "cp1"), ("Ready", "worker1")]
 
 
 def test_while_dns_is_starting_only_a_worker_asks_and_in_the_end_all_have():
