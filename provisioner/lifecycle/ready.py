@@ -128,7 +128,10 @@ class _Evidence:
         return cause
 
     def _missing_service(self) -> str | None:
-        listed = quorum.ask(self._guests, self._etcd)
+        try:
+            listed = quorum.ask(self._guests, self._etcd)
+        except ApiError as error:
+            return error.cause
         site, patience = self._guests.session.site, self._guests.tuning.request
         for vm in self._vms:
             self.node, member = vm.name, quorum.of(vm, listed)

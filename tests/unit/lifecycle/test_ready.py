@@ -49,6 +49,8 @@ class Cluster:
         return []
 
     def members(self, addresses):
+        if self.healthy is None:
+            raise ApiError("etcd is not running")
         return [EtcdMember("1", "cp1", str(addresses[0]), self.healthy, True, False)]
 
     def ask(self, vms, _):
@@ -111,6 +113,13 @@ def test_an_api_server_that_is_not_ready_is_named_and_said_once():
         cluster.wait(seconds=1)
     assert cluster.looks > 2
     assert cluster.said[2:] == [("waiting for the API server", "cp1"), ("Ready", "worker1")]
+
+
+def test_a_silent_etcd_is_not_blamed_on_the_api_server():
+    cluster = Cluster(etcd=None)
+    with pytest.raises(DeadlineError, match="etcd is not running"):
+        cluster.wait(seconds=1)
+    assert cluster.said[2:] == [("Ready", "cp1"), ("Ready", "worker1")]
 
 
 def test_while_dns_is_starting_only_a_worker_asks_and_in_the_end_all_have():
