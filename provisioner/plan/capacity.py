@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from provisioner.errors import CapacityError
@@ -11,6 +11,7 @@ from provisioner.plan.seen import Power, SeenHost
 GIB = 1 << 30
 HOST_RESERVE = GIB
 USUAL_CODE_CACHE = GIB  # QEMU's own, for each emulated VM
+POD_MEMORY = 768 << 20  # at 512 MiB, the kubelet of an idle node already reports MemoryPressure
 
 
 class Sized(Protocol):
@@ -73,6 +74,16 @@ def check_code_caches(host: SeenHost, emulated: Sequence[tuple[Sized, int | None
                 f"and {gib(spare)} is left for that"
             )
     return warnings
+
+
+def check_room_for_pods(memory: Mapping[str, int]) -> list[str]:
+    """`memory` is by the name of a Kubernetes node."""
+    if small := [name for name, size in memory.items() if size < POD_MEMORY]:
+        return [
+            f"with less than {POD_MEMORY >> 20}MiB of memory, {', '.join(small)} may turn pods away "
+            "for MemoryPressure"
+        ]
+    return []
 
 
 def check_disks(sizes: Sequence[int], free: int | None) -> list[str]:

@@ -252,6 +252,7 @@ def _check_capacity(plan: Plan, host: SeenHost, request: Request) -> tuple[str, 
         *capacity.check_fit(host.without(gone), starting, overcommit=request.overcommit),
         *capacity.check_code_caches(host.without(gone), emulated),
         *capacity.check_disks(disks, request.free_space),
+        *capacity.check_room_for_pods({n.name: n.memory for n in plan.nodes if n.role.in_kubernetes}),
     )
 
 

@@ -16,7 +16,7 @@ SPEC = {"name": NAME, "control_plane": {"count": 1}, "workers": {"count": 1}}
 SMALLEST = {
     "name": NAME,
     "control_plane": {"count": 1, "cpus": 1, "memory": "1792MiB", "disk": "10GiB"},
-    "workers": {"count": 1, "cpus": 1, "memory": "512MiB", "disk": "10GiB"},
+    "workers": {"count": 1, "cpus": 1, "memory": "768MiB", "disk": "10GiB"},
 }
 MIB = 1 << 20
 

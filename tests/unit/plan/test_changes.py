@@ -127,6 +127,12 @@ def test_the_memory_that_emulation_itself_takes_gets_a_warning():
     assert not any("nodes' memory" in text for text in plan(small, emulated).warnings)
 
 
+def test_a_worker_too_small_for_pods_gets_a_warning():
+    [warning] = plan(workers={"count": 2, "memory": "512MiB"}).warnings
+    assert "less than 768MiB of memory, worker1, worker2 may turn pods away" in warning
+    assert plan(workers={"count": 2, "memory": "768MiB"}).warnings == ()
+
+
 def test_the_newest_image_that_fits_is_taken():
     images = [replace(IMAGE, kubernetes=version) for version in ("1.33.4", "1.34.10", "1.34.9", "1.3.99")]
     images += [
