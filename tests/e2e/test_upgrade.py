@@ -69,7 +69,7 @@ def check_diary(live):
 def upgrade_straight_through(live):
     assert "before cp1" in live.cli("upgrade", live.name, NEW, "--node", "worker1", status=2).stderr
     assert "--yes" in live.cli("upgrade", live.name, NEW, status=2).stderr
-    done = live.json("upgrade", live.name, NEW, "--yes")
+    done = live.json("upgrade", live.name, NEW, "--yes", timeout=3 * 3600)
     print("upgrade", done["phases"])
     check_upgraded(live)
     check_diary(live)
@@ -107,7 +107,7 @@ def test_three_control_plane_nodes_upgrade_with_the_api_answering(own):
 
 def upgrade_under_writes(live):
     with writing(live) as writer:
-        done = live.json("upgrade", live.name, NEW, "--yes")
+        done = live.json("upgrade", live.name, NEW, "--yes", timeout=3 * 3600)
         writer.wait_for(3)
     print("upgrade", done["phases"], f"the longest gap between writes was {writer.longest_gap:.0f} s")
     writer.check_nothing_is_lost()
