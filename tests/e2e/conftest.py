@@ -56,6 +56,8 @@ def _deployed_once(name, spec, home, furnish):
         _deploy(live, spec)
         furnish(live)
         live.cli("snapshot", "create", name, "--label", LABEL)
+        # Nodes that are catching up after the pause may be too slow for a plain `status`.
+        live.cli("status", name, "--wait")
 
     def rebuild():
         cli("cleanup", name)
