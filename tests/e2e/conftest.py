@@ -55,9 +55,7 @@ def _deployed_once(name, spec, home, furnish):
             cli("cleanup", name)
         _deploy(live, spec)
         furnish(live)
-        live.cli("snapshot", "create", name, "--label", LABEL)
-        # Nodes that are catching up after the pause may be too slow for a plain `status`.
-        live.cli("status", name, "--wait")
+        live.snapshot(LABEL)
 
     def rebuild():
         cli("cleanup", name)

@@ -55,6 +55,11 @@ class Live:
     def deploy(self, *flags, **options):
         return self.cli("deploy", "cluster.yml", *flags, **options)
 
+    def snapshot(self, label):
+        """Returns once Ready: nodes that are catching up after the pause may be degraded."""
+        self.cli("snapshot", "create", self.name, "--label", label)
+        self.cli("status", self.name, "--wait")
+
     def killed_at(self, text, *arguments):
         with background(*PROVISIONER, *arguments, cwd=self.home) as job:
             job.wait_for(text)
