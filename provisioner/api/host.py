@@ -27,7 +27,7 @@ from provisioner.plan.seen import SeenCluster, SeenHost
 
 
 def connect(uri: str | None = None, **settings: str | Path | None) -> Host:
-    """The keywords are `state_dir`, `mirror`, `accel`, `pool_dir`, `cache_dir` and `subnets`.
+    """The keywords are `state_dir`, `mirror`, `accel`, `pace`, `pool_dir`, `cache_dir` and `subnets`.
     One that is left out comes from the environment, or else the host's settings file."""
     return Host(load_settings(connect=uri, **settings))
 
@@ -145,7 +145,7 @@ class Host:
             accel = planning.choose_accel(session)
             self.settings.cache_dir.mkdir(parents=True, exist_ok=True)
             session.start_log(self.settings.cache_dir / "logs", "image-build")
-            return bake.bake(session, spec.os, spec.kubernetes, accel)
+            return bake.bake(session, spec.os, spec.kubernetes, accel, self.settings.pace)
 
     def export_image(
         self,

@@ -25,6 +25,10 @@ _HOST_FLAGS = {
     "state_dir": ("DIR", "Where clusters' folders go [default: ./clusterconfigs]."),
     "mirror": ("URL", "Fetch https://HOST/PATH from URL/HOST/PATH."),
     "accel": ("auto|kvm|tcg", "KVM, or emulation [default: auto]."),
+    "pace": (
+        "auto|normal|slow",
+        "Kubernetes' own timings, or stretched ones. `auto` is slow under emulation.",
+    ),
     "pool_dir": ("DIR", "Where disks and node images go."),
     "cache_dir": ("DIR", "Where downloads go."),
     "subnets": ("CIDR", "The range that `cidr: auto` picks from."),

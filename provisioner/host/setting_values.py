@@ -15,6 +15,8 @@ from provisioner.errors import ConfigError
 
 Accel = Literal["auto", "kvm", "tcg"]
 _ACCELS: tuple[Accel, ...] = ("auto", "kvm", "tcg")
+Pace = Literal["auto", "normal", "slow"]
+_PACES: tuple[Pace, ...] = ("auto", "normal", "slow")
 # A mirror is pasted into repository files, TOML and sed expressions in the guests.
 _MIRROR = re.compile(r"https?://(?:[\w.-]+|\[[0-9a-fA-F:.]+\])(?::\d+)?(?:/[\w.~%+:=/-]*)?", re.ASCII)
 
@@ -54,6 +56,13 @@ def accel(given: Given) -> Accel:
         if given.text.lower() == choice:
             return choice
     raise given.refuse("is not an accelerator", "write auto, kvm or tcg")
+
+
+def pace(given: Given) -> Pace:
+    for choice in _PACES:
+        if given.text.lower() == choice:
+            return choice
+    raise given.refuse("is not a pace", "write auto, normal or slow")
 
 
 def subnets(given: Given) -> IPv4Network | None:

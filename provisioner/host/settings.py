@@ -11,7 +11,7 @@ from typing import Any
 
 from provisioner.errors import ConfigError
 from provisioner.host import setting_values as values
-from provisioner.host.setting_values import Accel, Given
+from provisioner.host.setting_values import Accel, Given, Pace
 from provisioner.host.settings_file import read_settings_file, unknown_key
 
 DEFAULT_FILE = Path("/etc/provisioner/config.yml")
@@ -26,6 +26,7 @@ class Settings:
     pool_dir: Path
     cache_dir: Path
     subnets: IPv4Network | None
+    pace: Pace = "auto"
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ _KEYS = {
     "state_dir": _Key("PROVISIONER_STATE_DIR", values.folder, lambda: "clusterconfigs"),
     "mirror": _Key("PROVISIONER_MIRROR", values.mirror, lambda: ""),
     "accel": _Key("PROVISIONER_ACCEL", values.accel, lambda: "auto"),
+    "pace": _Key("PROVISIONER_PACE", values.pace, lambda: "auto"),
     "pool_dir": _Key("PROVISIONER_POOL_DIR", values.folder, lambda: "/var/lib/libvirt/images/provisioner"),
     "cache_dir": _Key("PROVISIONER_CACHE_DIR", values.folder, _default_cache_dir),
     "subnets": _Key("PROVISIONER_SUBNETS", values.subnets, lambda: ""),

@@ -10,10 +10,11 @@ from uuid import UUID
 
 from provisioner.config.ranges import span
 from provisioner.plan import names
-from provisioner.plan.records import ClusterRecord, Exposure, NodeRecord, Role, Segment
+from provisioner.plan.records import ClusterRecord, Exposure, NodeRecord, Pace, Role, Segment, resolve_pace
 
 VERSION = "1"
 PREFIX = "provisioner"
+_PACES: dict[str | None, Pace] = {"normal": "normal", "slow": "slow"}
 ET.register_namespace(PREFIX, names.NAMESPACE)
 
 
@@ -33,6 +34,7 @@ def to_xml(
         domain=cluster.domain,
         cidr=cluster.cidr,
         accel=cluster.accel,
+        pace=None if cluster.pace == resolve_pace(cluster.accel) else cluster.pace,
         kubernetes=cluster.kubernetes,
         pool=names.pool(cluster.name),
         expires=cluster.expires and cluster.expires.isoformat(),
@@ -110,6 +112,7 @@ def _cluster(root: ET.Element) -> ClusterRecord:
         segment=next(map(_segment, root.iterfind("{*}bridge")), None),
         exposure=next(map(_exposure, root.iterfind("{*}expose")), None),
         hosts=tuple(host.attrib["uri"] for host in root.iterfind("{*}host")),
+        pace=_PACES.get(values.get("pace"), "auto"),
     )
 
 

@@ -7,12 +7,12 @@ from provisioner.hypervisor.storage import Pool
 from provisioner.lifecycle import builder, shelf, sources
 from provisioner.lifecycle.session import Session, now
 from provisioner.plan.images import RECIPE
-from provisioner.plan.records import Accel, Image
+from provisioner.plan.records import Accel, Image, Pace
 
 DISK_SIZE = 8 << 30
 
 
-def bake(session: Session, os: sources.Os, kubernetes: str, accel: Accel) -> Image:
+def bake(session: Session, os: sources.Os, kubernetes: str, accel: Accel, pace: Pace) -> Image:
     """The image of upstream's newest files, from the cache if it is there."""
     cache = session.hypervisor.images
     with sources.downloader(session) as client:
@@ -30,7 +30,7 @@ def bake(session: Session, os: sources.Os, kubernetes: str, accel: Accel) -> Ima
         with base.open("rb") as file:
             disk = shelf.upload(session, pool, name, file, base.stat().st_size)
         pool.grow(name, DISK_SIZE)
-        builder.run(session, recipe, accel, pool, disk, payload)
+        builder.run(session, recipe, accel, pace, pool, disk, payload)
         size = pool.space_taken(name)
         return Image(recipe.digest, recipe.os, recipe.kubernetes, RECIPE, now(), size, recipe.sources)
 

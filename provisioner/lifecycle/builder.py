@@ -17,8 +17,8 @@ from provisioner.lifecycle.session import Session
 from provisioner.lifecycle.sources import Recipe
 from provisioner.plan import addresses, names
 from provisioner.plan.machines import Machine, Network
-from provisioner.plan.records import Accel
-from provisioner.plan.tuning import TUNING
+from provisioner.plan.records import Accel, Pace
+from provisioner.plan.tuning import tuning_for
 from provisioner.state import files, keys
 from provisioner.state.folder import Folder
 
@@ -28,10 +28,16 @@ MEMORY = 2 << 30
 
 
 def run(
-    session: Session, recipe: Recipe, accel: Accel, pool: Pool, disk: str, payload: Mapping[str, Path]
+    session: Session,
+    recipe: Recipe,
+    accel: Accel,
+    pace: Pace,
+    pool: Pool,
+    disk: str,
+    payload: Mapping[str, Path],
 ) -> None:
     """Boot `disk`, run the bake playbook in it, and power it off. The caller removes what is left."""
-    name, tuning = names.builder(recipe.digest), TUNING[accel]
+    name, tuning = names.builder(recipe.digest), tuning_for(accel, pace)
     uuid = names.shared_uuid(name)
     cidr = _create_network(session, name)
     member = Member(NAME, uuid, addresses.Addresses(cidr).node(0))
@@ -58,7 +64,7 @@ def run(
         cpus = min(CPUS, tuning.max_cpus or CPUS)
         machine = Machine(name, uuid, accel, cpus, MEMORY, name, member.address, (disk,), seed_path)
         session.hypervisor.domains.create_transient(machine)
-        with closing(Guests(session, folder, NAME, accel)) as guests:
+        with closing(Guests(session, folder, NAME, accel, pace=pace)) as guests:
             guests.wait_for_ssh([member])
             guests.play("bake.yml", [member], tuning.bake)
     # Sealing ends with a sync, but only a shutdown leaves the file system clean.

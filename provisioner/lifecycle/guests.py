@@ -23,9 +23,9 @@ from provisioner.lifecycle.session import Session
 from provisioner.plan.addresses import API_SERVER_PORT, Addresses
 from provisioner.plan.membership import Leaver
 from provisioner.plan.nodes import Node
-from provisioner.plan.records import Accel, Role
+from provisioner.plan.records import Accel, Pace, Role
 from provisioner.plan.seen import Power, SeenCluster, SeenNode
-from provisioner.plan.tuning import TUNING
+from provisioner.plan.tuning import tuning_for
 from provisioner.state.folder import Folder, State
 
 T = TypeVar("T")
@@ -53,9 +53,17 @@ def members(nodes: Sequence[Node | Leaver | SeenNode]) -> list[Member]:
 
 
 class Guests:
-    def __init__(self, session: Session, folder: Folder, user: str, accel: Accel, endpoint: str = "") -> None:
+    def __init__(
+        self,
+        session: Session,
+        folder: Folder,
+        user: str,
+        accel: Accel,
+        endpoint: str = "",
+        pace: Pace = "auto",
+    ) -> None:
         self.session = session
-        self.tuning = TUNING[accel]
+        self.tuning = tuning_for(accel, pace)
         self.folder, self._user, self._accel, self._endpoint = folder, user, accel, endpoint
         self._domains = session.hypervisor.domains
         self._shells: dict[str, Shell] = {}
@@ -237,7 +245,12 @@ def deployed(cluster: SeenCluster) -> tuple[State, dict[str, Any]]:
 def guests_of(session: Session, cluster: SeenCluster) -> Guests:
     record, (_, spec) = cluster.record, deployed(cluster)
     return Guests(
-        session, Folder(record.folder), spec["ssh"]["user"], record.accel, Addresses.of(record).endpoint
+        session,
+        Folder(record.folder),
+        spec["ssh"]["user"],
+        record.accel,
+        Addresses.of(record).endpoint,
+        record.pace,
     )
 
 

@@ -27,7 +27,8 @@ def find_image(run: Run) -> None:
     plan = run.plan
     if plan.image is None and plan.needs_image:
         run.changed = True
-        image = bake.bake(run.session, plan.spec.os, plan.record.kubernetes, plan.record.accel)
+        record = plan.record
+        image = bake.bake(run.session, plan.spec.os, record.kubernetes, record.accel, record.pace)
         run.plan = replace(plan, image=image)
     if run.plan.image:
         for uri in filter(None, {node.host for node in plan.nodes}):

@@ -50,6 +50,7 @@ def plan(session: Session, spec: ClusterSpec, wishes: Wishes) -> Plan:
         owner=session.site.user(),
         now=now(),
         accel=seen.record.accel if seen and _keeps_accel(session, seen) else choose_accel(session),
+        pace=session.settings.pace,
         subnets=session.settings.subnets,
         free_space=session.site.free_space(session.settings.pool_dir),
         overcommit=wishes.overcommit,

@@ -15,7 +15,7 @@ from provisioner.lifecycle.session import Session, now
 from provisioner.plan import addresses, capacity, layout
 from provisioner.plan.nodes import require_known
 from provisioner.plan.seen import Power, SeenCluster, SeenNode
-from provisioner.plan.tuning import TUNING
+from provisioner.plan.tuning import tuning_for
 from provisioner.state.folder import Folder, State
 
 
@@ -50,7 +50,7 @@ def stop(session: Session, name: str, only: Choice) -> None:
         planning.refuse_half_restored(Folder(cluster.record.folder), name)
         with session.phase("stop"):
             try:
-                shut_down(session, nodes, TUNING[cluster.record.accel].shutdown)
+                shut_down(session, nodes, tuning_for(cluster.record.accel, cluster.record.pace).shutdown)
             except DeadlineError as error:
                 error.hint = f"`provisioner kill {name}` pulls the plug"
                 raise

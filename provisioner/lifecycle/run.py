@@ -51,7 +51,12 @@ class Run:
     def guests(self) -> Guests:
         plan = self.plan
         return Guests(
-            self.session, self.folder, plan.spec.ssh.user, plan.record.accel, plan.addresses.endpoint
+            self.session,
+            self.folder,
+            plan.spec.ssh.user,
+            plan.record.accel,
+            plan.addresses.endpoint,
+            plan.record.pace,
         )
 
     @cached_property

@@ -23,14 +23,14 @@ from provisioner.plan import layout
 from provisioner.plan.addresses import Addresses
 from provisioner.plan.records import Exposure, Role
 from provisioner.plan.seen import Power, SeenCluster, SeenNode
-from provisioner.plan.tuning import TUNING
+from provisioner.plan.tuning import tuning_for
 from provisioner.reach import DIRECT, Reach
 from provisioner.state import saved
 from provisioner.state.folder import Folder, State
 
 ClusterState = Literal["ready", "degraded", "stopped", "incomplete", "unknown"]
 
-PROBE_TIMEOUT = {"kvm": 3, "tcg": 8}
+PROBE_TIMEOUT = {"normal": 3, "slow": 8}
 # The sockets that asking one cluster may have open, with three control-plane nodes, and some to spare.
 FILES_PER_PROBE = 20
 MOST_PROBES = 256
@@ -115,7 +115,7 @@ def status(cluster: SeenCluster, reach: Reach, *, patient: bool = False) -> Stat
     """Unless `patient`, an API server gets a few seconds, so that a listing stays quick."""
     record, folder = cluster.record, Folder(cluster.record.folder)
     state = folder.state_of(record.uuid)
-    timeout = TUNING[record.accel].request if patient else PROBE_TIMEOUT[record.accel]
+    timeout = tuning_for(record.accel, record.pace).request if patient else PROBE_TIMEOUT[record.pace]
     answer = health.ask(cluster, folder, timeout, reach) if state else None
     verdict, notes = _judge(cluster, folder, state, answer)
     warnings = [expiry.warning(folder, record.name, answer.served if answer else {})] if state else []
@@ -150,7 +150,8 @@ def wait(session: Session, name: str) -> Status:
         current = status(session.find(name), session.site)
         return None if current.state == "ready" else "; ".join([f"it is {current.state}", *current.notes])
 
-    tuning = TUNING[session.find(name).record.accel]
+    record = session.find(name).record
+    tuning = tuning_for(record.accel, record.pace)
     session.deadline.or_within(tuning.ready).wait(pending, tuning.poll)
     power.settle(session, name, [], {})
     return status(session.find(name), session.site, patient=True)

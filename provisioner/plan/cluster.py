@@ -14,11 +14,11 @@ from provisioner.plan.addresses import Addresses, Claim
 from provisioner.plan.layout import Layout
 from provisioner.plan.membership import Leaver, plan_membership
 from provisioner.plan.nodes import Node
-from provisioner.plan.records import ClusterRecord, Image, Role
+from provisioner.plan.records import ClusterRecord, Image, Pace, Role
 from provisioner.plan.releases import Release, plan_releases
 from provisioner.plan.request import Request
 from provisioner.plan.seen import Power, SeenCluster, SeenHost, SeenNode
-from provisioner.plan.tuning import TUNING, Tuning
+from provisioner.plan.tuning import Tuning, tuning_for
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Plan:
 
     @property
     def tuning(self) -> Tuning:
-        return TUNING[self.record.accel]
+        return tuning_for(self.record.accel, self.record.pace)
 
     @property
     def layout(self) -> Layout:
@@ -186,7 +186,15 @@ def _record(
         segment=segment,
         exposure=exposure.plan_exposure(spec, old.exposure if old else None, host, request.ports),
         hosts=spread.hosts_of(spec, seen, request.uri, host),
+        pace=_pace(old, request, was_ready),
     )
+
+
+def _pace(old: ClusterRecord | None, request: Request, was_ready: bool) -> Pace:
+    """Until a cluster has been Ready, an explicit pace replaces its own, and `auto` follows a new accel."""
+    if old and (was_ready or (request.pace == "auto" and request.accel == old.accel)):
+        return old.pace
+    return request.pace
 
 
 def _subnet(spec: ClusterSpec, host: SeenHost, seen: SeenCluster | None, request: Request) -> IPv4Network:

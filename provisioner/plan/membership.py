@@ -122,6 +122,8 @@ def _outdated(
             yield f"zones that put {node.name} on another host"
         if seen.cluster.accel != record.accel:
             yield "--accel"
+        elif seen.cluster.pace != record.pace:
+            yield "--pace"
         if node.disk < seen.record.disk and node.name not in request.leaving:
             sizes = f"from {format_size(seen.record.disk)} to {format_size(node.disk)}"
             yield f"a smaller disk for {node.name} ({sizes})"

@@ -17,7 +17,7 @@ from provisioner.plan.addresses import Addresses, pod_subnet
 from provisioner.plan.capacity import GIB
 from provisioner.plan.records import ClusterRecord, Place, Role
 from provisioner.plan.seen import SeenNode
-from provisioner.plan.tuning import TUNING
+from provisioner.plan.tuning import tuning_for
 
 CONTROL_PLANE_TAINT = Taint(key="node-role.kubernetes.io/control-plane", effect="NoSchedule")
 DEDICATED_DISK = 20 * GIB
@@ -105,7 +105,7 @@ def plan_nodes(
     vms = {node.record.name: node for node in staying}
     used = {place.slot for place in places.values()}
     free = (slot for slot in itertools.count() if slot not in used)
-    max_cpus = TUNING[cluster.accel].max_cpus
+    max_cpus = tuning_for(cluster.accel, cluster.pace).max_cpus
     groups = list(_groups(spec))
     hosts: dict[str | None, str | None] = {z.name: z.uri for z in spec.zones if z.uri in cluster.hosts[1:]}
     nearby = {name: [z.name for z in spec.zones if hosts.get(z.name) == vm.host] for name, vm in vms.items()}

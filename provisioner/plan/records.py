@@ -13,6 +13,14 @@ from uuid import UUID
 from provisioner.config.ranges import Span
 
 Accel = Literal["kvm", "tcg"]
+Pace = Literal["auto", "normal", "slow"]
+
+
+def resolve_pace(accel: Accel, pace: Pace = "auto") -> Pace:
+    """`normal` or `slow`. `auto` is slow under emulation."""
+    if pace != "auto":
+        return pace
+    return "slow" if accel == "tcg" else "normal"
 
 
 class Role(str, Enum):
@@ -69,7 +77,8 @@ class Exposure:
 @dataclass(frozen=True)
 class ClusterRecord:
     """Carried by the cluster's network and by each of its domains.
-    If it spans several libvirt hosts, `hosts` has their URIs, first the one that it is deployed through."""
+    If it spans several libvirt hosts, `hosts` has their URIs, first the one that it is deployed through.
+    A `pace` of `auto` is resolved when the record is made, so it always reads `normal` or `slow`."""
 
     uuid: UUID
     name: str
@@ -85,6 +94,10 @@ class ClusterRecord:
     segment: Segment | None = None
     exposure: Exposure | None = None
     hosts: tuple[str, ...] = ()
+    pace: Pace = "auto"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "pace", resolve_pace(self.accel, self.pace))
 
     @property
     def dns_zone(self) -> str:

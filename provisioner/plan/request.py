@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from uuid import UUID
 
-from provisioner.plan.records import Accel, Image, Place
+from provisioner.plan.records import Accel, Image, Pace, Place
 from provisioner.plan.seen import SeenPorts
 
 
@@ -43,3 +43,4 @@ class Request:
     held: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     uri: str = ""
     ports: SeenPorts = field(default_factory=SeenPorts)
+    pace: Pace = "auto"
