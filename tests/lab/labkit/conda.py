@@ -1,15 +1,15 @@
 """Programs from conda-forge."""
 
-import shutil
-
+from .layout import CHECKOUT, LAB, SOURCE
 from .shell import LabError, call
+
+PYTHON = CHECKOUT / ".venv/bin/python"
+# The channel's index, which every part shares. Packages are large, and go with their part's work folder.
+INDEX = LAB / "conda-index"
 
 
 def install(prefix, specs, *options):
-    if not shutil.which("micromamba"):
-        raise LabError(
-            "micromamba is not on PATH, and the lab takes programs from conda-forge with it: "
-            "install it as https://mamba.readthedocs.io describes"
-        )
-    channel = ["--override-channels", "--channel", "conda-forge"]
-    call("micromamba", "create", "--yes", "--quiet", *channel, *options, "-p", prefix, *specs)
+    """`options` are those of conda_install.py. It needs py-rattler, which the system's Python lacks."""
+    if not PYTHON.exists():
+        raise LabError(f"there is no {PYTHON}, which fetches the lab's programs: run `make setup`")
+    call(PYTHON, "-IB", SOURCE / "conda_install.py", "--index-cache", INDEX, *options, prefix, *specs)
