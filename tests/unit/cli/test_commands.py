@@ -57,6 +57,7 @@ def test_plan_lists_changes_and_totals_and_makes_nothing(tmp_path):
         (["deploy", EXAMPLE, "--connect", "qemu:///session"], "config", "--connect"),
         (["deploy", EXAMPLE, "--state-dir", "${HOME}"], "config", "--state-dir"),
         (["deploy", EXAMPLE, "--accel", "kvm"], "refused", "--accel tcg"),
+        (["deploy", EXAMPLE, "--pace", "fast"], "config", "--pace: 'fast' is not a pace"),
         (["deploy", EXAMPLE], "capacity", "--overcommit"),
         (["status", "nope"], "not-found", "no such cluster"),
         (["ssh", "nope", "--json", "--", "true"], "not-found", "no such cluster"),

@@ -149,3 +149,36 @@ def test_a_mirror_that_is_taken_out_leaves_the_nodes_archive():
     hosts = old["/etc/containerd/certs.d/a.test:5000/hosts.toml"].decode()
     assert ("override_path" in hosts, len(hosts.splitlines())) == (True, 6)
     assert node_files.updated(old | {"/own": b""}, live()) == {"/own": b"", **live()}
+
+
+def every_file(request):
+    found = plan(request=request, workers=1, etcd={"count": 1})
+    return {node.name: node_files.node_files(found, node, None, {}) for node in found.nodes}
+
+
+def test_the_normal_pace_gives_the_same_files_under_emulation_as_under_kvm():
+    assert every_file(replace(EMULATED, pace="normal")) == every_file(REQUEST)
+
+
+def test_the_slow_pace_under_kvm_stretches_timings_and_does_nothing_for_emulation():
+    def text(request):
+        nodes = every_file(request).values()
+        return "".join(path + data.decode() for files in nodes for path, data in files.items())
+
+    slow, emulated = text(replace(REQUEST, pace="slow")), text(EMULATED)
+    for stretched in (
+        "leader-elect-lease",
+        "heartbeat-interval",
+        "startupProbe",
+        "advert_int 3",
+        "timeout connect 10s",
+    ):
+        assert stretched in slow
+    for measure in ("TimerSlack", "GOGC", "ECDSA", "250m", "watch-progress", "count-metric", "log-level"):
+        assert measure in emulated
+        assert measure not in slow
+
+
+def test_the_kubelet_of_an_etcd_vm_takes_extra_arguments():
+    unit = every_file(REQUEST)["etcd1"]["/etc/systemd/system/kubelet.service.d/standalone.conf"]
+    assert unit.endswith(b" $KUBELET_EXTRA_ARGS\n")

@@ -131,3 +131,11 @@ def test_a_bad_flag_is_refused_by_name(name, value, message):
         load_settings(**{name: value})
     assert caught.value.hint
     assert "hunter2" not in str(caught.value)
+
+
+def test_the_pace_comes_from_a_flag_a_variable_or_the_file(config, monkeypatch):
+    config.write_text("pace: Slow\n")
+    assert load_settings().pace == "slow"
+    monkeypatch.setenv("PROVISIONER_PACE", "normal")
+    assert load_settings().pace == "normal"
+    assert load_settings(pace="auto").pace == "auto"

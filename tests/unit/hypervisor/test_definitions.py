@@ -95,3 +95,21 @@ def test_free_text_comes_back_from_libvirt():
             assert hypervisor.survey().cluster("test1").record == record
         finally:
             hypervisor.networks.remove(record.uuid)
+
+
+@pytest.mark.parametrize(
+    ("accel", "pace", "written"),
+    [("kvm", "normal", None), ("kvm", "slow", "slow"), ("tcg", "normal", "normal"), ("tcg", "slow", None)],
+)
+def test_the_pace_is_written_only_where_auto_would_give_another(accel, pace, written):
+    record = replace(CLUSTER, accel=accel, pace=pace)
+    root = ET.fromstring(f"<network><metadata>{metadata.to_xml(record)}</metadata></network>")
+    assert root.find("metadata/*").get("pace") == written
+    assert metadata.from_xml(root) == (record, None)
+
+
+@pytest.mark.parametrize(("accel", "pace"), [("kvm", "normal"), ("tcg", "slow")])
+def test_a_record_without_a_pace_has_autos(accel, pace):
+    stored, _ = metadata.from_xml(ET.fromstring(FORMAT_1.replace('"kvm"', f'"{accel}"')))
+    built = ClusterRecord(UUID(int=1), "test1", Path("/c"), "ana", NOW, "k8s.internal", CIDR, accel, "1.34.3")
+    assert (stored.pace, built.pace) == (pace, pace)

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from types import SimpleNamespace
 from unittest.mock import Mock
 
@@ -5,9 +6,11 @@ import pytest
 
 from provisioner import GuestError
 from provisioner.lifecycle.guests import Guests, members
+from provisioner.lifecycle.run import Run
+from provisioner.lifecycle.wishes import Wishes
 from provisioner.plan.seen import Power
 from provisioner.waiting import Deadline
-from tests.support.plans import plan
+from tests.support.plans import REQUEST, plan
 
 PANIC = [b"[ 5.48] Kernel panic - not syncing\n", b"[ 5.49] ---[ end Kernel panic - not syncing ]---\n"]
 
@@ -30,3 +33,8 @@ def test_a_guest_that_panics_while_booting_is_reset_once():
     assert (boot(b"login:"), boot(*PANIC, b"login:")) == (0, 1)
     with pytest.raises(GuestError, match="panicked"):
         boot(*PANIC, *PANIC)
+
+
+def test_commands_on_a_cluster_wait_at_its_own_pace():
+    found = plan(request=replace(REQUEST, pace="slow"))
+    assert Run(Mock(), found.spec, found, Wishes()).guests.tuning == found.tuning != plan().tuning

@@ -147,3 +147,44 @@ def test_the_newest_image_that_fits_is_taken():
         "1.3.99",
         None,
     ]
+
+
+@pytest.mark.parametrize(
+    ("accel", "pace", "cpus", "boot"),
+    [
+        ("kvm", "auto", 4, 300),
+        ("kvm", "slow", 4, 600),
+        ("tcg", "auto", 1, 600),
+        ("tcg", "slow", 1, 600),
+        ("tcg", "normal", 4, 300),
+    ],
+)
+def test_the_pace_sets_the_waits_and_only_slow_emulation_caps_the_cpus(accel, pace, cpus, boot):
+    found = plan(request=replace(REQUEST, accel=accel, pace=pace), control_plane={"count": 1, "cpus": 4})
+    assert (found.nodes[0].cpus, found.tuning.boot) == (cpus, boot)
+    assert bool(found.tuning.code_caches) == (cpus == 1)
+
+
+@pytest.mark.parametrize(
+    ("accel", "made", "asked"), [("tcg", "auto", "normal"), ("kvm", "auto", "slow"), ("kvm", "slow", "auto")]
+)
+def test_a_ready_cluster_keeps_its_pace(accel, made, asked):
+    done = plan(request=replace(REQUEST, accel=accel, pace=made))
+    again = replan(done, request={"accel": accel, "pace": asked})
+    assert (again.record, again.tuning, again.changes) == (done.record, done.tuning, ())
+
+
+@pytest.mark.parametrize(
+    ("made", "asked", "pace", "anew"),
+    [
+        ({}, {"pace": "slow"}, "slow", True),
+        ({}, {"pace": "normal"}, "normal", False),
+        ({"pace": "slow"}, {}, "slow", False),
+        ({}, {"accel": "tcg"}, "slow", True),
+        ({"accel": "tcg"}, {"accel": "kvm"}, "normal", True),
+    ],
+)
+def test_nodes_that_were_never_ready_are_made_anew_for_another_pace(made, asked, pace, anew):
+    done = plan(request=replace(REQUEST, **made))
+    again = replan(done, ready=False, request=asked)
+    assert (again.record.pace, len(again.discard)) == (pace, len(done.nodes) if anew else 0)
