@@ -60,5 +60,10 @@ def _deployed_spec(session: Session, name: str) -> ClusterSpec:
     state, spec = deployed(cluster)
     if not state.joined:
         raise ConflictError("the cluster has never been Ready", hint="run `provisioner deploy` again")
+    if state.unknown_settings:
+        session.warn(
+            "a later release of provisioner deployed this cluster, and this one drops the settings that it"
+            f" does not know: {', '.join(state.unknown_settings)}"
+        )
     session.folder = cluster.record.folder
     return ClusterSpec.as_deployed(spec)

@@ -8,14 +8,18 @@ import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 from uuid import UUID
 
+from pydantic import TypeAdapter, ValidationError
+
+from provisioner.config.tree import dotted
 from provisioner.errors import ConflictError
-from provisioner.plan.records import Place, Role
-from provisioner.state import files
+from provisioner.plan.records import Place
+from provisioner.state import files, stored_spec
 from provisioner.waiting import Deadline
 
 VERSION = 1
@@ -36,7 +40,11 @@ class State:
     `initialised` says that the control plane has come up; `joined` names the nodes that have been Ready.
     `places` has every node that may have left a trace, and `leaving` those whose removal cannot be undone.
     `changing` is set until a deploy has finished; `balanced` is the digest of what all balancers have,
-    and `runtime` of what each containerd has. `hooked` names the after_deploy hooks that have run."""
+    and `runtime` of what each containerd has. `hooked` names the after_deploy hooks that have run.
+
+    A field that is added here, to `Place` or to `Installed` needs a default that is true of older clusters,
+    whose files lack it. `unknown_settings` is not stored: it names a later release's keys in the stored spec,
+    which `spec` leaves out."""
 
     uuid: UUID
     name: str
@@ -52,6 +60,7 @@ class State:
     mirror: str | None = None
     addons: Mapping[str, Installed] = field(default_factory=dict)
     hooked: tuple[str, ...] = ()
+    unknown_settings: tuple[str, ...] = field(default=(), compare=False)
 
 
 class Folder:
@@ -76,38 +85,32 @@ class Folder:
     def read(self) -> State | None:
         """None if there is no state.json."""
         try:
-            document = json.loads((self.path / STATE).read_bytes())
-            if document["version"] != VERSION:
-                raise ConflictError(
-                    f"{self.path} is in format {document['version']}, and this release reads {VERSION}",
-                    hint="upgrade provisioner",
-                )
-            return State(
-                uuid=UUID(document["uuid"]),
-                name=document["name"],
-                uris=tuple(document["uris"]),
-                spec=document["spec"],
-                initialised=document["initialised"],
-                joined=frozenset(document["joined"]),
-                places={
-                    name: Place(Role(place["role"]), int(place["slot"]), place["zone"])
-                    for name, place in document["places"].items()
-                },
-                leaving=frozenset(document["leaving"]),
-                changing=document["changing"],
-                balanced=document["balanced"],
-                runtime=document["runtime"],
-                mirror=document["mirror"],
-                addons={name: Installed(**each) for name, each in document["addons"].items()},
-                hooked=tuple(document["hooked"]),
-            )
+            return self._parse((self.path / STATE).read_bytes())
         except (FileNotFoundError, NotADirectoryError):
             return None
-        except (KeyError, TypeError, ValueError, AttributeError) as error:
+        except ValueError as error:
             raise ConflictError(
-                f"{self.path / STATE} is damaged, or is not provisioner's ({error})",
+                f"{self.path / STATE} is damaged, or is not provisioner's ({_fault(error)})",
                 hint="restore it, or move the folder away",
             ) from error
+
+    def _parse(self, content: bytes) -> State:
+        document = json.loads(content)
+        if not isinstance(document, dict) or type(document.get("version")) is not int:
+            raise ValueError("it has no version number")
+        if document["version"] != VERSION:
+            raise ConflictError(
+                f"{self.path} is in format {document['version']}, and this release reads {VERSION}",
+                hint="upgrade provisioner",
+            )
+        # The spec is read apart, as a user's values in it may be JSON that pydantic's parser does not take.
+        spec, unknown = document.pop("spec", None), tuple[str, ...]()
+        if isinstance(spec, dict):
+            spec, unknown = stored_spec.conform(spec)
+        elif spec is not None:
+            raise ValueError("spec: is not a mapping")
+        state = _adapter().validate_json(json.dumps(document), strict=True)
+        return replace(state, spec=spec, unknown_settings=unknown)
 
     def state_of(self, uuid: UUID) -> State | None:
         """The state, if this folder can be read and is that cluster's."""
@@ -118,24 +121,11 @@ class Folder:
         return state if state and state.uuid == uuid else None
 
     def write(self, state: State) -> bool:
-        document = {
-            "version": VERSION,
-            "uuid": str(state.uuid),
-            "name": state.name,
-            "uris": state.uris,
-            "initialised": state.initialised,
-            "joined": sorted(state.joined),
-            "places": {name: vars(place) for name, place in state.places.items()},
-            "leaving": sorted(state.leaving),
-            "changing": state.changing,
-            "balanced": state.balanced,
-            "runtime": state.runtime,
-            "mirror": state.mirror,
-            "addons": {name: vars(each) for name, each in state.addons.items()},
-            "hooked": state.hooked,
-            "spec": state.spec,
-        }
-        return files.write(self.path / STATE, json.dumps(document, indent=2) + "\n")
+        """A file that another release wrote is left as it is, unless the state differs from what it says."""
+        text, stored = _text(state), self.state_of(state.uuid)
+        if stored and _text(stored) == text:
+            return False
+        return files.write(self.path / STATE, text)
 
     def is_blank(self) -> bool:
         """Missing or empty, as a crash at the very start or end of a cluster's life leaves it."""
@@ -182,3 +172,29 @@ class Folder:
                 entry.unlink()
         (self.path / STATE).unlink(missing_ok=True)
         self.path.rmdir()
+
+
+@cache
+def _adapter() -> TypeAdapter[State]:
+    return TypeAdapter(State)
+
+
+def _fault(error: ValueError) -> str:
+    """One line, without the faulty value, which may be a credential."""
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        return f"{dotted(first['loc'])}: {first['msg']}"
+    return str(error)
+
+
+def _text(state: State) -> str:
+    document = {"version": VERSION, **vars(state)}
+    del document["unknown_settings"]
+    document["spec"] = document.pop("spec")  # It is long, so it goes last.
+    return json.dumps(document, indent=2, default=_plain) + "\n"
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, UUID):
+        return str(value)
+    return sorted(value) if isinstance(value, frozenset) else vars(value)

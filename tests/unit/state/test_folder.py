@@ -9,12 +9,13 @@ import pytest
 import yaml
 from cryptography import x509
 
-from provisioner import ConflictError, DeadlineError
+from provisioner import ClusterSpec, ConflictError, DeadlineError
 from provisioner.plan.records import Place, Role
 from provisioner.state import keys, pki
 from provisioner.state.folder import Folder, Installed, State
 from provisioner.waiting import Deadline
 
+SPEC = ClusterSpec(name="test1").to_json()
 FORMAT_1 = {
     "version": 1,
     "uuid": "00000000-0000-0000-0000-000000000007",
@@ -30,7 +31,7 @@ FORMAT_1 = {
     "mirror": "http://mirror.test",
     "addons": {"web": {"namespace": "shop", "digest": None}},
     "hooked": ["/clusters/test1/hooks/0f/site.yml"],
-    "spec": {"name": "test1"},
+    "spec": SPEC,
 }
 
 
@@ -39,9 +40,10 @@ def test_format_1_is_read_and_written(tmp_path):
     state = Folder(tmp_path).read()
     one, places = frozenset({"cp1"}), {"cp1": Place(Role.CONTROL_PLANE, 0, "a")}
     assert state == State(
-        *(UUID(int=7), "test1", ("qemu:///system",), {"name": "test1"}, True, one, places, one, True, "00ff"),
+        *(UUID(int=7), "test1", ("qemu:///system",), SPEC, True, one, places, one, True, "00ff"),
         *("ff00", "http://mirror.test", {"web": Installed("shop")}, ("/clusters/test1/hooks/0f/site.yml",)),
     )
+    (tmp_path / "state.json").unlink()
     Folder(tmp_path).write(state)
     assert json.loads((tmp_path / "state.json").read_text()) == FORMAT_1
 

@@ -1,0 +1,66 @@
+"""Gives the spec that another release has stored the keys that this release's specs have.
+
+Nothing is validated: the files that a spec names may be gone, and a rule may have become stricter since.
+So the default of a new key must describe what the clusters from before that key have.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
+
+from pydantic import TypeAdapter
+from pydantic.fields import FieldInfo
+
+from provisioner.config import ClusterSpec
+from provisioner.config.section import Section, Sparse
+from provisioner.config.tree import KeyPath, dotted, is_empty
+
+
+def conform(
+    stored: Mapping[str, Any], model: type[Section] = ClusterSpec
+) -> tuple[dict[str, Any], tuple[str, ...]]:
+    """The spec with each missing key at its default and no unknown key, and the names of the unknown keys."""
+    unknown: list[str] = []
+    return _section(stored, model, (), unknown), tuple(unknown)
+
+
+def _section(
+    stored: Mapping[str, Any], model: type[Section], path: KeyPath, unknown: list[str]
+) -> dict[str, Any]:
+    fields, result = model.model_fields, {}
+    unknown += (dotted((*path, key)) for key in stored if key not in fields)
+    for key, field in fields.items():
+        if key in stored:
+            result[key] = _value(stored[key], field.annotation, (*path, key), unknown)
+        elif not field.is_required() and not (issubclass(model, Sparse) and is_empty(field.default)):
+            result[key] = _default(field)
+    return result
+
+
+def _value(stored: Any, annotation: Any, path: KeyPath, unknown: list[str]) -> Any:
+    """Follows the annotation to the sections within a value. Free-form mappings are left as they are."""
+    if not isinstance(stored, dict | list):
+        return stored
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return _value(stored, arguments[0], path, unknown)
+    if origin in (Union, UnionType):
+        for alternative in arguments:
+            stored = _value(stored, alternative, path, unknown)
+    elif isinstance(stored, list):
+        if origin is tuple:
+            return [_value(item, arguments[0], (*path, n), unknown) for n, item in enumerate(stored)]
+    elif origin in (dict, Mapping):
+        return {key: _value(item, arguments[1], (*path, key), unknown) for key, item in stored.items()}
+    elif origin is None and isinstance(annotation, type) and issubclass(annotation, Section):
+        return _section(stored, annotation, path, unknown)
+    return stored
+
+
+def _default(field: FieldInfo) -> Any:
+    """As `ClusterSpec.to_json` gives it, which may differ from how it is declared."""
+    adapter: TypeAdapter[Any] = TypeAdapter(field.rebuild_annotation())
+    value = adapter.validate_python(field.get_default(call_default_factory=True))
+    return adapter.dump_python(value, mode="json")
