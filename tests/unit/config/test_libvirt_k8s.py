@@ -2,8 +2,7 @@
 
 import pytest
 
-from provisioner.config import cluster_name, load
-from provisioner.errors import ConfigError
+from provisioner.config import cluster_name
 
 FILE = """\
 k8s:
@@ -73,13 +72,110 @@ def test_overrides_use_this_tools_keys(file):
     assert (spec.name, spec.kubernetes) == ("b", "1.34")
 
 
-def test_that_projects_own_files(repository):
-    paths = sorted((repository.parent / "shared/peer-files/libvirt-k8s-provisioner").glob("*.yml"))
-    if not paths:
-        pytest.skip("no copies of libvirt-k8s-provisioner's files beside the checkout")
-    assert any("containerd" in warning for warning in load(paths[-1]).warnings)
-    for path in paths:
-        assert load(path, name="a", overrides=["kubernetes=1.34"]).worker_count
-        if '"1.2' in path.read_text():
-            with pytest.raises(ConfigError, match=r'line \d+: k8s.cluster_version: .* write "1.31"'):
-                load(path)
+# That project's first layout has no name, system or version, and keeps every switch under `k8s`.
+FIRST_LAYOUT = """\
+k8s:
+  ephemeral_storage: 45
+  container_runtime: docker
+  control_plane: {vms: 2, vcpu: 1, mem: 4, additional_storage: 7}
+  worker_nodes: {vms: 4, vcpu: 3, mem: 1, additional_storage: 12}
+  network: {pod_cidr: 10.6.0.0/16, service_cidr: 10.7.0.0/16, cni_plugin: flannel}
+  master_schedulable: false
+  install_nginx: false
+  install_rancher: false
+"""
+FIRST_LAYOUT_MEANT = """\
+name: old
+control_plane: {count: 2, cpus: 1, memory: 4GiB, disk: 45GiB, schedulable: false}
+workers: {count: 4, cpus: 3, memory: 1GiB, disk: 45GiB, extra_disks: [12GiB]}
+network: {pods: 10.6.0.0/16, services: 10.7.0.0/16, cni: flannel}
+"""
+# Later layouts differ in the sections that follow these lines.
+SMALL = """\
+k8s:
+  cluster_name: small
+  cluster_os: CentOS
+  cluster_version: "1.32"
+  control_plane: {vms: 1}
+  worker_nodes: {vms: 2}
+  network: {additional_san: "", cni_plugin: calico}
+"""
+SMALL_MEANT = """\
+name: small
+os: centos-stream-9
+kubernetes: "1.32"
+control_plane: 1
+workers: 2
+network: {cni: calico}
+"""
+
+
+def test_the_first_layout_takes_its_name_from_the_caller(file):
+    assert "k8s.cluster_name: is required" in file.refusal(FIRST_LAYOUT)
+    spec = file.load(FIRST_LAYOUT, name="old")
+    assert spec == file.load(FIRST_LAYOUT_MEANT)
+    for part in (
+        "line 3: k8s.container_runtime: docker becomes containerd",
+        "line 4: k8s.control_plane.additional_storage: is ignored: only workers take extra disks",
+        "line 8: k8s.install_nginx: has no counterpart",
+        "line 9: k8s.install_rancher: has no counterpart",
+    ):
+        assert any(part in warning for warning in spec.warnings), part
+
+
+def test_an_empty_additional_san_adds_no_name(file):
+    spec = file.load(SMALL)
+    assert (spec, spec.warnings) == (file.load(SMALL_MEANT), ())
+
+
+@pytest.mark.parametrize(
+    ("keys", "addon"),
+    [
+        ("type: nginx", "nginx"),
+        (
+            "type: haproxy, node_port: {http: 30001, https: 30002}",
+            "{preset: haproxy, node_ports: [30001, 30002]}",
+        ),
+    ],
+)
+def test_an_ingress_may_come_with_or_without_node_ports(file, keys, addon):
+    spec = file.load(f"{SMALL}ingress_controller: {{install_ingress_controller: true, {keys}}}")
+    assert spec == file.load(f"{SMALL_MEANT}addons: [{addon}]")
+
+
+def test_rook_without_a_size_gets_three_nodes(file):
+    rook = file.load(SMALL + "rook_ceph: {install_rook: true, volume_size: 22}").to_json()["workers"][1]
+    assert (rook["name"], rook["count"], rook["extra_disks"]) == ("rook", 3, ["22GiB"])
+
+
+@pytest.mark.parametrize(
+    ("section", "warning"),
+    [
+        (
+            "  storage: {nfs_enabled: false, nfs_fsSize: 9, nfs_export: /data}",
+            "k8s.storage: NFS storage is switched off (ignored: nfs_enabled, nfs_fsSize, nfs_export)",
+        ),
+        (
+            "rook_ceph: {install_rook: false, volume_size: 9, rook_cluster_size: 2}",
+            "rook_ceph: Rook is switched off (ignored: install_rook, volume_size, rook_cluster_size)",
+        ),
+        (
+            "rancher: {install_rancher: false, ingress_hostname: ui.example}",
+            "rancher: Rancher is switched off (ignored: install_rancher, ingress_hostname)",
+        ),
+        (
+            "metallb: {install_metallb: false, l2: {iprange: 192.0.2.220-192.0.2.230}}",
+            "metallb: MetalLB is switched off (ignored: install_metallb, l2.iprange)",
+        ),
+    ],
+)
+def test_a_section_that_is_switched_off_adds_only_a_warning(file, section, warning):
+    spec = file.load(SMALL + section)
+    assert spec == file.load(SMALL_MEANT)
+    assert [each.partition("line 8: ")[2] for each in spec.warnings] == [warning]
+
+
+@pytest.mark.parametrize("version", ["1.20", "1.30"])
+def test_an_old_version_is_refused_as_it_was_written(file, version):
+    refusal = file.refusal(SMALL.replace("1.32", version))
+    assert f'line 4: k8s.cluster_version: "{version}": is too old; write "1.31"' in refusal
