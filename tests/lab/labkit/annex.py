@@ -14,7 +14,8 @@ import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
-from .layout import FILES, LAB, PARTS, POOLS
+from .daemons import ENVIRONMENT
+from .layout import FILES, LAB, NATIVE_POOLS, PARTS, POOLS
 from .namespaces import LIBVIRT_FOLDERS
 from .shell import LabError, call
 
@@ -59,7 +60,7 @@ class Machine:
         self.sh('ip address add "$2" dev "$1"', bridge, address)
 
     def leave_the_labs_libvirt(self):
-        for number, folder in enumerate([*(f"/{each}" for each in LIBVIRT_FOLDERS), POOLS]):
+        for number, folder in enumerate([*(f"/{each}" for each in LIBVIRT_FOLDERS), POOLS, NATIVE_POOLS]):
             (own := self.folder / f"mount{number}").mkdir()
             self.sh('mount --bind "$1" "$2"', own, folder)
         self.sh('cp "$@" /etc/libvirt', FILES / "libvirtd.conf", FILES / "qemu.conf")
@@ -107,7 +108,7 @@ class Machine:
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                env={"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "LANG": "C.UTF-8"},
+                env=ENVIRONMENT,
             )
         deadline = time.monotonic() + START_SECONDS
         while subprocess.run(self.inside("sh", "-c", is_up)).returncode:

@@ -9,7 +9,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from .layout import CACHES, CHECKOUT, LAB, MIRROR_URL, PARTS, POOLS, SOURCE
+from . import kinds
+from .layout import CACHES, CHECKOUT, LAB, MIRROR_URL, PARTS, SOURCE
 from .shell import LabError, say
 
 
@@ -71,7 +72,7 @@ class Caller:
             "LIBVIRT_DEFAULT_URI": "qemu:///system",
             "PROVISIONER_MIRROR": MIRROR_URL,
             "PROVISIONER_ACCEL": "tcg",
-            "PROVISIONER_POOL_DIR": str(POOLS),
+            **kinds.SETTINGS[kinds.chosen()],
             "PROVISIONER_CACHE_DIR": str(self.cache),
             "PROVISIONER_LAB": str(LAB),
         }

@@ -5,7 +5,7 @@ import os
 import stat
 from contextlib import contextmanager
 
-from . import build, daemons, namespaces
+from . import build, daemons, kinds, namespaces
 from .caller import Caller
 from .layout import LAB
 from .shell import LabError, say
@@ -48,6 +48,7 @@ def main(arguments):
 
 
 def run(caller, arguments):
+    kinds.require(kinds.chosen())
     nested = namespaces.inside()
     if not nested or os.geteuid() == 0:
         caller.become_root(arguments)

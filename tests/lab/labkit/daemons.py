@@ -1,5 +1,6 @@
-"""Starting and stopping the mirror, virtlogd and libvirtd."""
+"""Starting and stopping the mirror, virtlogd, libvirtd and the daemon of the native nodes."""
 
+import shlex
 import shutil
 import socket
 import subprocess
@@ -8,12 +9,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from . import namespaces, processes
-from .layout import LOGS, MIRROR_ADDRESS, MIRROR_PORT, PARTS, POOLS
+from .layout import EMULATORS, LAB, LOGS, MIRROR_ADDRESS, MIRROR_PORT, NATIVE_POOLS, PARTS, POOLS
 from .namespaces import RUNTIME
-from .shell import LabError, say
+from .native import places
+from .shell import LabError, call, say
 
 START_SECONDS = 60
-ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "LANG": "C.UTF-8"}
+ENVIRONMENT = {"PATH": f"{EMULATORS}:/usr/sbin:/usr/bin:/sbin:/bin", "LANG": "C.UTF-8"}
 # libvirt waits until a dead QEMU has been reaped, and an init that is not systemd may take seconds over it.
 # So each daemon gets a parent that adopts its orphans (PR_SET_CHILD_SUBREAPER is 36), and ends with the last.
 REAPER = """
@@ -30,9 +32,11 @@ with contextlib.suppress(ChildProcessError):
 class Daemon:
     command: list[str]
     address: str | tuple[str, int]
+    kind: int = socket.SOCK_STREAM
 
     def listens(self):
-        with socket.socket(socket.AF_UNIX if isinstance(self.address, str) else socket.AF_INET) as probe:
+        family = socket.AF_UNIX if isinstance(self.address, str) else socket.AF_INET
+        with socket.socket(family, self.kind) as probe:
             probe.settimeout(1)
             return probe.connect_ex(self.address) == 0
 
@@ -41,11 +45,16 @@ def _libvirt_daemon(name, socket_name):
     return Daemon([name, "--pid-file", f"/run/libvirt/{name}.pid"], str(RUNTIME / socket_name))
 
 
+def _native(role):
+    return ["/usr/bin/python3", "-ISB", str(PARTS / "nodes/main.py"), role, str(LAB)]
+
+
 DAEMONS = {
     "mirror": Daemon(
         ["python3", "-IB", str(PARTS / "server/mirror.py"), str(PARTS), MIRROR_ADDRESS, str(MIRROR_PORT)],
         (MIRROR_ADDRESS, MIRROR_PORT),
     ),
+    "nodes": Daemon(_native("daemon"), str(LAB / places.SOCKET), socket.SOCK_SEQPACKET),
     "virtlogd": _libvirt_daemon("virtlogd", "virtlogd-sock"),
     "libvirtd": _libvirt_daemon("libvirtd", "libvirt-sock"),
 }
@@ -70,7 +79,11 @@ def end(name):
 def stop():
     # First, so that it starts nothing more.
     end("libvirtd")
+    # Then the VMs, as libvirt would: a native node's supervisor puts its devices away.
+    processes.end(pid for pid, command in processes.running().items() if command[:5] == _native("emulator"))
     processes.end(processes.running())
+    if (LAB / places.SCRATCH).exists():
+        call(*_native("cgroups"))
     _clear_runtime()
 
 
@@ -91,12 +104,30 @@ def _clear_runtime():
             entry.unlink()
 
 
+def _make_pools():
+    """Whichever kind of node comes first, the image cache is in the same place."""
+    (POOLS / "node-images").mkdir(parents=True, exist_ok=True)
+    NATIVE_POOLS.mkdir(exist_ok=True)
+    if not (NATIVE_POOLS / "node-images").is_symlink():
+        (NATIVE_POOLS / "node-images").symlink_to(POOLS / "node-images")
+
+
+def _write_emulator():
+    """Only if it has changed, as libvirt then probes it again."""
+    path, text = EMULATORS / "qemu-system-x86_64", f'#!/bin/sh\nexec {shlex.join(_native("emulator"))} "$@"\n'
+    if not path.exists() or path.read_text() != text:
+        EMULATORS.mkdir(exist_ok=True)
+        path.write_text(text)
+        path.chmod(0o755)
+
+
 def _launch(name, daemon):
     if not shutil.which(daemon.command[0], path=ENVIRONMENT["PATH"]):
         raise LabError(f"{daemon.command[0]} is not installed: run `make setup`")
     namespaces.write_private_files()
     LOGS.mkdir(exist_ok=True)
-    POOLS.mkdir(exist_ok=True)
+    _make_pools()
+    _write_emulator()
     log = LOGS / f"{name}.log"
     with log.open("ab") as output:
         subprocess.run(

@@ -11,6 +11,8 @@ from . import kubernetes
 INPUTS = (kubernetes, SOURCE / "oci.py", FILES / "pause", FILES / "etcd", FILES / "coredns")
 PROGRAMS = PARTS / "kubernetes"
 LIBC = ("libc6", "libgcc-s1")
+# The guests' own suite has an older patch release than kubeadm accepts of an external etcd.
+ETCD_SUITE = "forky"
 
 
 def build(out, work):
@@ -18,7 +20,8 @@ def build(out, work):
     shell = _busybox(suite, work / "busybox")
     libc = libc_layer(suite, work / "libc")
     nft = _nft(suite, work / "nft")
-    etcd = unpack(suite.download("etcd-server", "etcd-client"), work / "etcd-debs") / "usr/bin"
+    debs = Suite(ETCD_SUITE, work).download("etcd-server", "etcd-client")
+    etcd = unpack(debs, work / "etcd-debs") / "usr/bin"
 
     pause_files = {"pause": FILES / "pause"}
     coredns_files = {"coredns": FILES / "coredns", "usr/libexec/coredns": PROGRAMS / "coredns"}

@@ -8,7 +8,7 @@ from ..shell import LabError, call
 
 INPUTS = ()
 # Oldest first; the last is `stable`.
-VERSIONS = ("1.33.4", "1.34.3")
+VERSIONS = ("1.31.4", "1.33.4", "1.34.3")
 COREDNS = "coredns=1.8.4"
 RELEASED = ("kubeadm", "kubelet", "kubectl")
 IN_IMAGES = ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy")
