@@ -1,4 +1,4 @@
-"""The lab's own cgroups: one for each node, in one for the lab, below the cgroup that the lab was started in."""
+"""The lab's own cgroups: one for each node, in one for the lab, below the one that it was started in."""
 
 import hashlib
 import time

@@ -13,7 +13,7 @@ from . import linux
 from .linux import call
 
 LOOP_CTL_ADD, LOOP_CTL_REMOVE, LOOP_CONFIGURE = 0x4C80, 0x4C81, 0x4C0A
-LO_FLAGS_AUTOCLEAR, LO_FLAGS_PARTSCAN, LO_FLAGS_DIRECT_IO = 4, 8, 16
+LO_FLAGS_AUTOCLEAR, LO_FLAGS_PARTSCAN = 4, 8
 EXT4_IOC_SHUTDOWN, WITHOUT_FLUSH = 0x8004587D, 2
 SECTOR = 512
 RELEASE_SECONDS = 3
@@ -44,7 +44,8 @@ def loop_device(file, *, read_only=False):
         try:
             with _opened(path, mode) as device:
                 with _opened(file, mode) as backing:
-                    flags = LO_FLAGS_AUTOCLEAR | LO_FLAGS_PARTSCAN | LO_FLAGS_DIRECT_IO
+                    # No direct I/O: QEMU's export mixes up the data of writes that overlap in time.
+                    flags = LO_FLAGS_AUTOCLEAR | LO_FLAGS_PARTSCAN
                     fcntl.ioctl(device, LOOP_CONFIGURE, struct.pack("II52xI240x", backing, SECTOR, flags))
                 # The kernel may have no reader of partition tables. Status 1 means that there is no table.
                 call("partx", "--update", path, statuses=(0, 1))
