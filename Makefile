@@ -1,4 +1,6 @@
 BIN := .venv/bin
+# How many test files run side by side, each in a lab of its own.
+LABS := 3
 EXAMPLE := docs/examples/cluster.yml
 
 .PHONY: setup up test test-all bench lint installs
@@ -18,8 +20,12 @@ up: setup
 		echo "Reach it from inside the lab: tests/lab/run kubectl get nodes"; \
 	fi
 
-test: setup
-	tests/lab/run pytest -m "not long"
+# Lines are counted in every process. Some run as other users, who must be able to write their counts.
+test: installs
+	@export COVERAGE_FILE="$$(mktemp -d)/lines" && folder="$${COVERAGE_FILE%/*}" && chmod 1777 "$$folder" && \
+	trap 'rm -rf "$$folder"' EXIT && set -x && \
+	tests/lab/run coverage run -m pytest --labs $(LABS) -m "not long" --durations 10 && \
+	$(BIN)/coverage combine --quiet && $(BIN)/coverage report
 
 test-all: installs
 	tests/lab/run pytest
@@ -33,6 +39,7 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	PATH="$(CURDIR)/$(BIN):$$PATH" ansible-lint --offline playbooks </dev/null
+	git grep -lE '^#!.*(/| )(ba)?sh$$' -- ':!*.j2' ':!*.py' ':!*.md' | xargs shellcheck
 
 # The two ways in which users install, for tests/e2e/test_neighbours.py. The second takes what is committed.
 installs: setup

@@ -1,25 +1,75 @@
 import os
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("tests.support", "tests.e2e.live")
+pytest.register_assert_rewrite("tests.support", "tests.e2e.live", "tests.e2e.writer")
 
+from tests.lab.labkit import kinds  # noqa: E402
 from tests.lab.labkit.annex import Keys  # noqa: E402
+from tests.support import labs  # noqa: E402
 
-ORDER = ("unit", "libvirt", "e2e")
+QUICK_FIRST = ("unit", "libvirt", "e2e")
+# With several labs these start first, so that no lab is left with a long file at the end.
+SLOWEST = ("test_vm.py", "test_upgrade.py", "test_growth.py", "test_ha.py", "test_resume.py")
+IN_THE_LAB = "PROVISIONER_LAB" in os.environ
 
 
-def pytest_collection_modifyitems(items):
-    """Quick tests first. Those that need libvirtd run only in the lab, never on a host's own."""
+def pytest_addoption(parser):
+    parser.addoption("--labs", type=int, default=0, help="run the files side by side, in this many new labs")
 
-    def suite(item):
-        return item.path.relative_to(Path(__file__).parent).parts[0]
 
-    items.sort(key=lambda item: ORDER.index(suite(item)))
+def pytest_configure(config):
+    if not IN_THE_LAB or hasattr(config, "workerinput"):
+        return
+    stack = ExitStack()
+    config.add_cleanup(stack.close)
+    stack.enter_context(labs.example_paused())
+    if count := config.option.labs:
+        config.option.tx = stack.enter_context(labs.further_labs(count))
+        config.option.dist, config.option.loadscopereorder = "loadfile", False
+
+
+def _suite(path):
+    return path.relative_to(Path(__file__).parent).parts[0]
+
+
+def pytest_collection_modifyitems(config, items):
+    """Tests that need libvirtd run only in the lab, never on a host's own."""
+    items.sort(key=lambda item: QUICK_FIRST.index(_suite(item.path)), reverse=bool(config.option.labs))
+    if config.option.labs:
+        items.sort(key=lambda item: (*SLOWEST, item.path.name).index(item.path.name))
     for item in items:
-        if suite(item) != "unit" and "PROVISIONER_LAB" not in os.environ:
+        if _suite(item.path) != "unit" and not IN_THE_LAB:
             item.add_marker(pytest.mark.skip(reason="needs the lab: tests/lab/run pytest"))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _kind_of_node(request):
+    """Scenarios get native nodes, unless their file is marked `emulated` or the caller has asked for VMs."""
+    scenario = _suite(request.path) == "e2e" and not request.node.get_closest_marker("emulated")
+    kind = (os.environ.get(kinds.VARIABLE) or "native") if scenario else "emulated"
+    with pytest.MonkeyPatch.context() as patch:
+        if IN_THE_LAB:
+            kinds.require(kind)
+            for name, value in kinds.SETTINGS[kind].items():
+                patch.setenv(name, value)
+        yield
+
+
+@pytest.fixture
+def figure(request):
+    """Takes a line with a measured time, which is printed at the end of the run and never asserted."""
+    return lambda line: request.node.user_properties.append(("figure", line))
+
+
+def pytest_terminal_summary(terminalreporter):
+    reports = terminalreporter.getreports("passed")
+    if lines := [line for report in reports for key, line in report.user_properties if key == "figure"]:
+        terminalreporter.section("figures")
+        for line in lines:
+            terminalreporter.line(line)
 
 
 @pytest.fixture

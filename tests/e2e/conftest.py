@@ -1,22 +1,19 @@
-"""Guest tests share one cluster, deployed once and restored from a snapshot after any test that changes it.
-
-With E2E_KEEP set to a folder, the cluster lives there, and is left for the next run.
-"""
+"""The tests of a file share a cluster. After one that fails or leaves it unwell, the next gets a new one."""
 
 import os
 import threading
 import time
 from contextlib import contextmanager
-from pathlib import Path
 
+import httpx
 import pytest
 
-from tests.e2e.live import LABEL, SECRET, Live, shop
-from tests.support.programs import HOSTILE, cli, command_lines, eventually, virsh
+from tests.e2e.live import SECRET, Live
+from tests.support import host
+from tests.support.programs import HOSTILE, cli, command_lines, virsh
 
-NAME = "e2e"
+CLOUD_IMAGE = "cloud.debian.org/images/cloud/trixie/latest/debian-13-genericcloud-amd64.qcow2"
 SPEC = {
-    "name": NAME,
     "tags": [HOSTILE],
     "control_plane": {"count": 1, "schedulable": True},
     "workers": {"count": 1, "labels": {"tier": "shop"}, "extra_disks": ["1GiB"]},
@@ -32,56 +29,77 @@ SPEC = {
 }
 
 
-@pytest.fixture(scope="session", autouse=True)
-def _other_guests_paused():
-    """Two guests at once is the lab's limit, and `make up` may have left two running."""
-    others = [vm for vm in virsh("list", "--name", "--state-running").split() if vm.startswith("test1.")]
-    for vm in others:
-        virsh("suspend", vm)
-    yield
-    for vm in others:
-        virsh("resume", vm, status=None)
+@pytest.fixture(scope="module")
+def _kept():
+    """The file's cluster by name, with the number of failures that the run had when it was deployed."""
+    kept = {}
+    yield kept
+    for name in kept:
+        cli("cleanup", name)
 
 
-@contextmanager
-def _deployed_once(name, spec, home, furnish):
-    """The cluster, with a snapshot of what `furnish` has made of it."""
-    keep = "E2E_KEEP" in os.environ
-    home.mkdir(parents=True, exist_ok=True)
-    live = Live(name, home)
+@pytest.fixture
+def shared(request, tmp_path_factory, _kept):
+    """Returns the file's cluster of this name, deployed and given to `furnish` if need be."""
 
-    def build():
-        if not keep:
-            cli("cleanup", name)
+    def get(name, spec, furnish=lambda _: None):
+        live, failures = _kept.get(name, (None, None))
+        if failures == request.session.testsfailed and live.folder.exists() and live.is_ready:
+            return live
+        cli("cleanup", name)
+        base = tmp_path_factory.mktemp(name)
+        live = Live(name, base / 'salle d\'été "B" {{ 7*7 }} $(x) 100%, '.ljust(149 - len(str(base)), "x"))
+        live.home.mkdir()
+        _kept[name] = live, None
         _deploy(live, spec)
         furnish(live)
-        live.snapshot(LABEL)
+        _kept[name] = live, request.session.testsfailed
+        return live
 
-    def rebuild():
-        cli("cleanup", name)
-        build()
-
-    live.rebuild = rebuild
-    try:
-        if keep and live.has_snapshot:
-            live.dirty, live.deploy_seconds = True, float((home / "seconds").read_text())
-        else:
-            build()
-        yield live
-    finally:
-        cli("kill" if keep else "cleanup", name, status=None)
+    return get
 
 
-def _base(tmp_path_factory):
-    return Path(os.environ.get("E2E_KEEP") or tmp_path_factory.mktemp("e2e"))
+@pytest.fixture
+def cluster(shared):
+    """A control-plane node and a worker, with the shop."""
+    return shared("e2e", SPEC, Live.open_shop)
 
 
-@pytest.fixture(scope="session")
-def _shared(tmp_path_factory):
-    base = _base(tmp_path_factory)
-    home = base / 'salle d\'été "B" {{ 7*7 }} $(x) 100%, '.ljust(149 - len(str(base)), "x")
-    with _deployed_once(NAME, SPEC, home, _open_shop) as live:
-        yield live
+@pytest.fixture
+def ha(shared):
+    """What a file with only a name gives: three control-plane nodes."""
+    return shared("ha", {})
+
+
+@pytest.fixture
+def own(tmp_path):
+    """Makes handles on clusters of the test's own, and removes them."""
+    made = []
+
+    def make(name, **spec):
+        assert cli("status", name, status=None).returncode == 2, f"remove the lab's cluster {name} first"
+        live = Live(name, tmp_path / name)
+        live.home.mkdir()
+        live.write(**{"control_plane": {"count": 1}, **spec})
+        made.append(live)
+        return live
+
+    yield make
+    for live in made:
+        live.cli("cleanup", live.name)
+
+
+@pytest.fixture
+def unbaked(tmp_path):
+    """An `os:` that no node image has been made of. Ask for it before `own`, so that it is removed after."""
+    path = tmp_path / "own.qcow2"
+    response = httpx.get(f"{os.environ['PROVISIONER_MIRROR']}/{CLOUD_IMAGE}", timeout=300)
+    path.write_bytes(response.raise_for_status().content + os.urandom(512))
+    before = host.image_files()
+    yield {"image": str(path), "like": "debian-13"}
+    path.unlink()
+    for name in host.image_files() - before:
+        virsh("vol-delete", "--pool", "provisioner-images", name)
 
 
 def _deploy(live, spec):
@@ -89,16 +107,8 @@ def _deploy(live, spec):
     live.cli("image", "build", "cluster.yml")
     started = time.monotonic()
     with _watching_arguments(live.leaks):
-        print(live.cli("deploy", "cluster.yml").stdout)
+        print(live.deploy().stdout)
     live.deploy_seconds = time.monotonic() - started
-    (live.home / "seconds").write_text(str(live.deploy_seconds))
-
-
-def _open_shop(live):
-    live.kubectl("create", "namespace", "shop")
-    eventually(lambda: live.get("serviceaccounts", "-n", "shop")["items"], "the namespace takes pods")
-    live.create(*shop())
-    eventually(lambda: live.fetch("http://web") == "hello", "the shop serves")
 
 
 @contextmanager
@@ -117,64 +127,3 @@ def _watching_arguments(leaks):
     finally:
         done.set()
         watcher.join()
-
-
-@pytest.fixture
-def cluster(_shared):
-    """The shared cluster, for a test that leaves it as it is."""
-    return _restored(_shared)
-
-
-def _restored(live):
-    if not live.has_snapshot:
-        live.rebuild()
-    elif live.dirty:
-        live.cli("snapshot", "restore", live.name, "--label", LABEL)
-    live.dirty = False
-    return live
-
-
-def _switch_shared_off(request):
-    if virsh("domstate", f"{NAME}.cp1", status=None) == "running":
-        request.getfixturevalue("_shared").dirty = True
-        cli("kill", NAME)
-
-
-@pytest.fixture(scope="module")
-def _three(request, tmp_path_factory):
-    _switch_shared_off(request)
-    with _deployed_once("ha", {}, _base(tmp_path_factory) / "ha", lambda _: None) as live:
-        yield live
-
-
-@pytest.fixture
-def ha(_three):
-    """What a file with only a name gives: three control-plane nodes. The test may break it."""
-    _restored(_three).dirty = True
-    return _three
-
-
-@pytest.fixture
-def expendable(cluster):
-    """The shared cluster, for a test that changes or breaks it, or even deletes its snapshot."""
-    cluster.dirty = True
-    return cluster
-
-
-@pytest.fixture
-def own(request, tmp_path):
-    """Makes handles on clusters of the test's own, and removes them. The shared one is off meanwhile."""
-    _switch_shared_off(request)
-    made = []
-
-    def make(name, **spec):
-        assert cli("status", name, status=None).returncode == 2, f"remove the lab's cluster {name} first"
-        live = Live(name, tmp_path / name)
-        live.home.mkdir()
-        live.write(**{"control_plane": {"count": 1}, **spec})
-        made.append(live)
-        return live
-
-    yield make
-    for live in made:
-        live.cli("kill" if "E2E_KEEP" in os.environ and request.session.testsfailed else "cleanup", live.name)

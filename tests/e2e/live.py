@@ -5,14 +5,14 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import provisioner
 from tests.support.host import volumes
 from tests.support.programs import PROVISIONER, background, cli, cli_json, eventually, run, virsh
 
-LABEL = "base"
 SECRET = re.compile(
     r"PRIVATE KEY|\b(?=[a-z]*[0-9])[a-z0-9]{6}\.[a-z0-9]{16}\b|UFJJVkFURSBLRVk|BSSVZBVEUgS0VZ|QUklWQVRFIEtFW"
 )
-# What kubectl says of an emulated API server that has no time for it.
+# What kubectl says of an API server that is starting, or has no time for it.
 BUSY = re.compile(
     r"Unable to connect to the server|connection to the server \S+ was refused|TLS handshake timeout"
     r"|error dialing backend|etcdserver: request timed out|connection lost"
@@ -26,16 +26,14 @@ class Live:
     home: Path
     deploy_seconds: float = 0.0
     leaks: set = field(default_factory=set)
-    dirty: bool = False
-    rebuild: object = None
 
     @property
     def folder(self):
         return self.home / "clusterconfigs" / self.name
 
     @property
-    def has_snapshot(self):
-        return (self.folder / "snapshots" / LABEL).exists()
+    def is_ready(self):
+        return self.status()["state"] == "ready"
 
     def write(self, **spec):
         (self.home / "cluster.yml").write_text(json.dumps({"name": self.name, **spec}))
@@ -102,10 +100,15 @@ class Live:
         return cli_json(*arguments, cwd=self.home, **options)
 
     def status(self):
-        return self.json("status", self.name)
+        """As `status --json`, without the second that a new process takes."""
+        with provisioner.connect() as host:
+            return json.loads(json.dumps(host.cluster(self.name).status().to_json()))
 
     def ssh(self, node, command, **options):
-        return self.cli("ssh", self.name, node, "--", command, **options).stdout.strip()
+        return run("ssh", "-F", self.folder / "ssh_config", node, command, **options).stdout.strip()
+
+    def boot_ids(self, *nodes):
+        return [self.ssh(node, "cat /proc/sys/kernel/random/boot_id") for node in nodes]
 
     def kubectl(self, *arguments, **options):
         own = ["--kubeconfig", self.folder / "kubeconfig", "--cache-dir", self.home / "kubectl-cache"]
@@ -140,6 +143,15 @@ class Live:
         self.create(new)
         eventually(lambda: self.running("default", name), f"the pod {name} runs")
         eventually(lambda: self.kubectl("logs", name) == "it ran", f"the pod {name} has a log")
+
+    def open_shop(self):
+        self.kubectl("create", "namespace", "shop")
+        eventually(lambda: self.get("serviceaccounts", "-n", "shop")["items"], "the namespace takes pods")
+        self.create(*shop())
+        self.await_shop()
+
+    def await_shop(self):
+        eventually(lambda: self.fetch("http://web") == "hello", "the shop serves")
 
     def fetch(self, url):
         """From the client pod on cp1. A busy CoreDNS can miss the resolver's few seconds."""

@@ -1,17 +1,14 @@
-"""Add-ons, container images and hooks, on the shared cluster."""
+"""Add-ons, container images and hooks."""
 
 import json
 import shutil
 
 import httpx
-import pytest
 
 from tests.e2e.live import pod
 from tests.support import registry
 from tests.support.names import resolve
 from tests.support.programs import HOSTILE, PROVISIONER, background, eventually
-
-pytestmark = pytest.mark.long
 
 PASSWORD = "s3cret-of-the-day"
 NOTES = """\
@@ -43,8 +40,8 @@ def config_maps(path, **texts):
     path.write_text("\n---\n".join(map(json.dumps, objects)))
 
 
-def test_a_chart_and_a_manifest_install_change_and_uninstall(expendable, tmp_path):
-    live, manifest = expendable, tmp_path / "pair.yml"
+def test_a_chart_and_a_manifest_install_change_and_uninstall(cluster, tmp_path):
+    live, manifest = cluster, tmp_path / "pair.yml"
     (tmp_path / "notes/templates").mkdir(parents=True)
     (tmp_path / "notes/Chart.yaml").write_text("{apiVersion: v2, name: notes, version: 1.0.0}")
     (tmp_path / "notes/templates/notes.yaml").write_text(NOTES)
@@ -83,12 +80,12 @@ def test_a_chart_and_a_manifest_install_change_and_uninstall(expendable, tmp_pat
     live.kubectl("get", "configmap", "-n", "desk", "notes", status=1)
 
 
-def test_an_addon_that_is_killed_or_fails_is_explained_and_tried_again(expendable, tmp_path):
-    live, manifest = expendable, tmp_path / "late.yml"
+def test_an_addon_that_is_killed_or_fails_is_explained_and_tried_again(cluster, tmp_path):
+    live, manifest = cluster, tmp_path / "late.yml"
     late = pod("default", "late", "sleep 9999", nodeName="worker1")
     late["spec"]["containers"][0] |= {"image": "example.test/late:1", "imagePullPolicy": "Never"}
     manifest.write_text(json.dumps(late))
-    addon = {"manifest": str(manifest), "timeout": "45s"}
+    addon = {"manifest": str(manifest), "timeout": "15s"}
     flags = ["--set", f"addons={json.dumps([addon])}"]
     with background(*PROVISIONER, "deploy", "cluster.yml", *flags, cwd=live.home) as job:
         eventually(lambda: live.get("pods")["items"], "Helm has made the pod")
@@ -106,8 +103,8 @@ def test_an_addon_that_is_killed_or_fails_is_explained_and_tried_again(expendabl
     live.runs_a_new_pod("loaded", "cp1", image="example.test/late:1", imagePullPolicy="Never")
 
 
-def test_images_come_through_a_private_mirror_and_through_a_proxy(expendable, tmp_path):
-    live, login = expendable, f"ana:{PASSWORD}"
+def test_images_come_through_a_private_mirror_and_through_a_proxy(cluster, tmp_path):
+    live, login = cluster, f"ana:{PASSWORD}"
     with registry.serving(login, tls_in=tmp_path / "pki") as private, registry.serving(login) as proxy:
         mirror = {"url": f"https://{private.where}", "ca": str(tmp_path / "pki/ca.crt")}
         mirrors = {
@@ -129,8 +126,8 @@ def test_images_come_through_a_private_mirror_and_through_a_proxy(expendable, tm
     )
 
 
-def test_a_request_from_the_host_reaches_a_pod_through_the_ingress(expendable, tmp_path):
-    live, name = expendable, f"demo.apps.{expendable.name}.k8s.internal"
+def test_a_request_from_the_host_reaches_a_pod_through_the_ingress(cluster, tmp_path):
+    live, name = cluster, f"demo.apps.{cluster.name}.k8s.internal"
     path = {
         "path": "/",
         "pathType": "Prefix",
@@ -140,7 +137,7 @@ def test_a_request_from_the_host_reaches_a_pod_through_the_ingress(expendable, t
     (tmp_path / "demo.json").write_text(
         json.dumps(ingress | {"spec": {"rules": [{"host": name, "http": {"paths": [path]}}]}})
     )
-    # The lab's chart has one version. The control-plane node has no time to spare.
+    # The lab's chart has one version.
     traefik = {
         "preset": "traefik",
         "version": "1.0.0",
@@ -163,9 +160,8 @@ def test_a_request_from_the_host_reaches_a_pod_through_the_ingress(expendable, t
         eventually(lambda origin=origin: page(origin) == "hello", f"{origin} leads to the shop")
 
 
-def test_hooks_take_effect_and_reach_a_worker_that_is_added_later(expendable, tmp_path):
-    """This has three guests."""
-    live, mine = expendable, tmp_path / "mine"
+def test_hooks_take_effect_and_reach_a_worker_that_is_added_later(cluster, tmp_path):
+    live, mine = cluster, tmp_path / "mine"
     (mine / "files").mkdir(parents=True)
     (mine / "files/mark.sh").write_text(
         '#!/bin/sh\necho "$1" $(ls /etc/kubernetes/kubelet.conf 2>/dev/null) >>/marks\n'

@@ -131,40 +131,40 @@ def test_the_playbooks_run_under_plain_ansible_and_change_nothing(cluster):
     assert all("changed=0" in line and "failed=0" in line for line in recap), recap
 
 
-def test_deploy_changes_labels_and_taints_and_leaves_those_of_others(expendable):
+def test_deploy_changes_labels_and_taints_and_leaves_those_of_others(cluster):
     def marks():
-        node = expendable.get("node", "worker1")
+        node = cluster.get("node", "worker1")
         return node["metadata"]["labels"], [taint["key"] for taint in node["spec"].get("taints", [])]
 
     assert marks()[0]["tier"] == "shop"
-    expendable.kubectl("label", "node", "worker1", "theirs=yes")
-    workers = json.loads((expendable.home / "cluster.yml").read_text())["workers"]
+    cluster.kubectl("label", "node", "worker1", "theirs=yes")
+    workers = json.loads((cluster.home / "cluster.yml").read_text())["workers"]
     workers |= {"labels": {"node-role.kubernetes.io/gpu": ""}, "taints": ["gpu=yes:NoSchedule"]}
-    assert "is deployed" in expendable.deploy_with(workers=workers).stdout
+    assert "is deployed" in cluster.deploy_with(workers=workers).stdout
     labels, taints = marks()
     assert "tier" not in labels
     assert {"theirs", "node-role.kubernetes.io/gpu"} <= set(labels)
     assert taints == ["gpu"]
-    expendable.cli("deploy", "cluster.yml")
+    cluster.cli("deploy", "cluster.yml")
     eventually(lambda: marks()[1] == [], "the taint is gone")
 
 
-def test_a_node_gets_a_certificate_for_its_own_address_and_not_for_anothers(expendable):
-    nodes = {node["name"]: IPv4Address(node["address"]) for node in expendable.status()["nodes"]}
+def test_a_node_gets_a_certificate_for_its_own_address_and_not_for_anothers(cluster):
+    nodes = {node["name"]: IPv4Address(node["address"]) for node in cluster.status()["nodes"]}
     subject = "CN=system:node:worker1,O=system:nodes"
     requests = [serving_request(f"for-{name}", subject, [x509.IPAddress(at)]) for name, at in nodes.items()]
 
     def both_are_pending():
-        expendable.ssh(
+        cluster.ssh(
             "worker1",
             "sudo kubectl --kubeconfig /etc/kubernetes/kubelet.conf create --validate=false -f - || :",
             input=json.dumps({"apiVersion": "v1", "kind": "List", "items": requests}),
         )
-        return len(expendable.status()["pending_certificates"]) == 2
+        return len(cluster.status()["pending_certificates"]) == 2
 
     eventually(both_are_pending, "status shows both requests")
-    [refused] = expendable.json("status", expendable.name, "--wait")["pending_certificates"]
+    [refused] = cluster.json("status", cluster.name, "--wait")["pending_certificates"]
     assert (refused["name"], refused["requester"]) == ("for-cp1", "system:node:worker1")
     assert str(nodes["cp1"]) in refused["objection"]
-    eventually(lambda: "certificate" in expendable.get("csr", "for-worker1")["status"], "it is signed")
-    assert expendable.get("csr", "for-cp1")["status"] == {}
+    eventually(lambda: "certificate" in cluster.get("csr", "for-worker1")["status"], "it is signed")
+    assert cluster.get("csr", "for-cp1")["status"] == {}

@@ -7,14 +7,13 @@ from ipaddress import IPv4Address
 from uuid import uuid4
 
 import httpx
-import pytest
 
 from provisioner import ClusterSpec
 from provisioner.host import forwarders
 from provisioner.host.site import Site
 from provisioner.plan.addresses import BALANCER_NAME_PORT
 from provisioner.plan.exposure import Forward
-from tests.e2e.live import LABEL, pod
+from tests.e2e.live import pod
 from tests.lab.labkit.layout import PARTS
 from tests.support import elsewhere
 from tests.support.elsewhere import BRIDGE, HOST, HOST_URI, SECOND_URI, objects_on
@@ -22,7 +21,7 @@ from tests.support.host import inventory
 from tests.support.partial_deploy import deploy_until
 from tests.support.programs import PROVISIONER, background, cli, eventually, run, virsh
 
-pytestmark = [pytest.mark.long, elsewhere.needs_root]
+pytestmark = elsewhere.needs_root
 
 
 def is_open(machine, address, port):
@@ -63,16 +62,17 @@ def test_a_forwarder_outlives_its_login_on_a_host_with_systemd(cluster):
     assert forwarders.running(Guest(), uuid) == {}
 
 
-def test_another_machine_uses_the_exposed_api_until_cleanup(expendable, tmp_path):
-    live, second = expendable, "192.0.2.3"
+def test_another_machine_uses_the_exposed_api_until_cleanup(cluster, tmp_path):
+    live, second = cluster, "192.0.2.3"
     with elsewhere.workstation() as desk:
         run("ip", "address", "add", f"{second}/29", "dev", "desk0")
         neighbour = ClusterSpec(name="neighbour", control_plane=1, expose={"address": HOST})
         theirs = deploy_until("keys", neighbour, state_dir=tmp_path).plan.record.exposure.api
         try:
+            live.snapshot("base")
             live.deploy_with(expose={"address": HOST})
             port = live.status()["exposed"]["api"]
-            live.cli("snapshot", "restore", live.name, "--label", LABEL)
+            live.cli("snapshot", "restore", live.name, "--label", "base")
             (tmp_path / "config").write_text(live.cli("kubeconfig", live.name, "--exposed", "--print").stdout)
             assert not any(
                 word in (tmp_path / "config").read_text() for word in ("insecure", "tls-server-name")

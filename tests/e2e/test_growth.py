@@ -1,15 +1,9 @@
-"""Clusters that change by an edit of their file. Each has three guests at its largest."""
+"""Clusters that change by an edit of their file."""
 
 import json
-import ssl
 
-import httpx
-import pytest
-
-from tests.e2e.live import LABEL, pod_spec
-from tests.support.programs import eventually
-
-pytestmark = pytest.mark.long
+from tests.e2e.live import pod_spec
+from tests.support.programs import eventually, virsh
 
 
 def controller(kind, name, **more):
@@ -63,8 +57,9 @@ def shrink_to_one(live):
     assert "nothing changed" in live.deploy().stdout
 
 
-def test_workers_come_are_resized_and_go(expendable):
-    live = expendable
+def test_workers_come_are_resized_and_go(cluster):
+    live = cluster
+    live.snapshot("base")
     pool = json.loads((live.home / "cluster.yml").read_text())["workers"]
 
     def edit(**workers):
@@ -78,17 +73,22 @@ def test_workers_come_are_resized_and_go(expendable):
     live.consists_of("cp1", "worker1", "worker2")
 
     edit(count=0)
-    assert f"snapshot {LABEL} holds it" in live.deploy("--yes", status=2).stderr
+    assert "snapshot base holds it" in live.deploy("--yes", status=2).stderr
     edit(count=1, memory="1536MiB", disk="24GiB")
     assert "removes worker2 with all on the disks, and reboots worker1" in live.deploy(status=2).stderr
+    boots = live.boot_ids("cp1", "worker1")
     print(live.deploy("--yes").stdout)
     live.consists_of("cp1", "worker1")
+    assert [old == new for old, new in zip(boots, live.boot_ids("cp1", "worker1"), strict=True)] == [
+        True,
+        False,
+    ]
     worker = live.get("node", "worker1")
     assert "unschedulable" not in worker["spec"]
-    assert 1300 < int(worker["status"]["capacity"]["memory"].removesuffix("Ki")) >> 10 < 1536
+    assert f"{1536 << 10} KiB" in virsh("dominfo", f"{live.name}.worker1")
     assert int(live.ssh("worker1", "findmnt -bno SIZE /")) > 22 << 30
 
-    live.cli("snapshot", "delete", live.name, "--label", LABEL)
+    live.cli("snapshot", "delete", live.name, "--label", "base")
     live.create(controller("Deployment", "pinned", nodeSelector={"tier": "shop"}))
     await_pods(live, "pinned", "worker1")
     live.kubectl("create", "poddisruptionbudget", "keep", "--selector=app=pinned", "--min-available=1")
@@ -98,27 +98,4 @@ def test_workers_come_are_resized_and_go(expendable):
     print(live.deploy("--yes").stdout)
     live.consists_of("cp1")
     await_pods(live, "agent", "cp1")
-    eventually(lambda: live.fetch("http://web") == "hello", "the shop serves")
-
-
-def test_etcd_and_the_balancer_run_on_vms_of_their_own(own):
-    # The lab's etcd is an older patch release than kubeadm asks of an external one.
-    lenient = {"InitConfiguration": {"nodeRegistration": {"ignorePreflightErrors": ["ExternalEtcdVersion"]}}}
-    live = own("apart", etcd=1, load_balancer=1, kubeadm=lenient)
-    print(live.deploy().stdout)
-    status = live.status()
-    assert [(node["name"], node["role"], node["ready"]) for node in status["nodes"]] == [
-        ("cp1", "control-plane", True),
-        ("etcd1", "etcd", True),
-        ("lb1", "load-balancer", True),
-    ]
-    assert (status["state"], status["api_holder"], status["etcd"]["leader"]) == ("ready", "lb1", "etcd1")
-    assert "etcd" not in live.ssh("cp1", "sudo ls /etc/kubernetes/manifests")
-    for node in ("etcd1", "lb1"):
-        assert live.ssh(node, "sudo find /etc/provisioner /etc/kubernetes -name '*ca.key'") == ""
-    with pytest.raises(httpx.TransportError):
-        trusting = ssl.create_default_context(cafile=live.folder / "pki/etcd/ca.crt")
-        httpx.get(f"https://{status['nodes'][1]['address']}:2379/version", verify=trusting, trust_env=False)
-    live.runs_a_new_pod("fresh")
-    live.check_backup_and_restore()
-    assert "only copy" in live.cli("replace", live.name, "etcd1", "--yes", status=2).stderr
+    live.await_shop()

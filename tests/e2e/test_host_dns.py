@@ -6,11 +6,7 @@ import subprocess
 import sys
 import tarfile
 
-import pytest
-
 from tests.support.programs import PROVISIONER, ROOT, eventually, run
-
-pytestmark = pytest.mark.long
 
 SOURCES = ("provisioner/errors.py", "provisioner/host/dns", "tests/e2e/host_dns_scenario.py")
 

@@ -5,12 +5,10 @@ import pytest
 from tests.support import host
 from tests.support.programs import ROOT, background, cli, run, virsh
 
-pytestmark = pytest.mark.long
-
 
 @pytest.fixture(scope="module")
 def installs():
-    """`make test-all` installs the packages outside the lab, which has no route to a package index."""
+    """`make test` installs the packages outside the lab, which has no route to a package index."""
     programs = [ROOT / "dist" / name / "bin" / "provisioner" for name in ("from-wheel", "from-git")]
     if not all(program.exists() for program in programs):
         pytest.fail("run `make installs` first")

@@ -6,8 +6,6 @@ import pytest
 from tests.support import host
 from tests.support.programs import eventually
 
-pytestmark = pytest.mark.long
-
 
 def web_runs_on(cluster):
     return [pod["spec"]["nodeName"] for pod in cluster.running("shop", "web")]
@@ -19,18 +17,19 @@ def make_web_impatient(cluster):
             "key": f"node.kubernetes.io/{key}",
             "operator": "Exists",
             "effect": "NoExecute",
-            "tolerationSeconds": 10,
+            "tolerationSeconds": 1,
         }
         for key in ("unreachable", "not-ready")
     ]
-    patch = {"spec": {"template": {"spec": {"tolerations": tolerations}}}}
+    # The annotation makes a new pod, which goes to the worker.
+    template = {"metadata": {"annotations": {"at": str(time.time())}}, "spec": {"tolerations": tolerations}}
+    patch = {"spec": {"template": template}}
     cluster.kubectl("patch", "-n", "shop", "deployment/web", "-p", json.dumps(patch))
     cluster.kubectl("rollout", "status", "-n", "shop", "deployment/web", "--timeout=10m")
 
 
 @pytest.mark.parametrize(("harm", "remedy"), [("kill", "start"), ("disconnect", "reconnect")])
-def test_pods_move_off_a_lost_worker(expendable, harm, remedy):
-    cluster = expendable
+def test_pods_move_off_a_lost_worker(cluster, harm, remedy):
     make_web_impatient(cluster)
     assert web_runs_on(cluster) == ["worker1"]
     cluster.cli(harm, cluster.name, "--node", "worker1")
@@ -38,13 +37,12 @@ def test_pods_move_off_a_lost_worker(expendable, harm, remedy):
     assert (status["state"], [node["ready"] for node in status["nodes"]]) == ("degraded", [True, False])
     cluster.cli("status", cluster.name, "--wait", "--timeout", "3", status=1)
     eventually(lambda: web_runs_on(cluster) == ["cp1"], "the pod has moved")
-    eventually(lambda: cluster.fetch("http://web") == "hello", "the shop serves")
+    cluster.await_shop()
     cluster.cli(remedy, cluster.name, "--node", "worker1")
     assert cluster.status()["state"] == "ready"
 
 
-def test_start_brings_a_cluster_back_after_a_power_cut(expendable, capsys):
-    cluster = expendable
+def test_start_brings_a_cluster_back_after_a_power_cut(cluster, figure):
     cluster.kubectl("create", "configmap", "ledger", "--from-literal=balance=42")
     before = cluster.status()
     cluster.cli("kill", cluster.name)
@@ -60,6 +58,7 @@ def test_start_brings_a_cluster_back_after_a_power_cut(expendable, capsys):
 
     assert cluster.status() == before
     assert cluster.get("configmap", "ledger")["data"] == {"balance": "42"}
-    eventually(lambda: cluster.fetch("http://web") == "hello", "the shop serves")
-    with capsys.disabled():
-        print(f"\nstart {ready - started:.0f} s, a new pod {ran - ready:.0f} s later")
+    cluster.await_shop()
+    figure(
+        f"two nodes started after a power cut in {ready - started:.0f} s; a pod ran {ran - ready:.0f} s later"
+    )

@@ -1,19 +1,11 @@
 """A deploy that is killed, or that fails, says why and finishes on a later run."""
 
-import os
+import shlex
 import signal
 import sys
-import time
-
-import httpx
-import pytest
 
 from tests.support import host
 from tests.support.programs import PROVISIONER, ROOT, background, cli_json, eventually, virsh, working_for
-
-pytestmark = pytest.mark.long
-
-CLOUD_IMAGE = "cloud.debian.org/images/cloud/trixie/latest/debian-13-genericcloud-amd64.qcow2"
 
 
 def deploying(cluster, *arguments):
@@ -22,20 +14,8 @@ def deploying(cluster, *arguments):
 
 def kubeadm_has_logged(cluster, node, text):
     log = "/var/log/provisioner-kubeadm.log"
-    wait = f"until sudo grep -qsF -- '{text}' {log}; do sleep 1; done"
-    cluster.cli("ssh", cluster.name, node, "--", "timeout", "900", "sh", "-c", wait)
-
-
-@pytest.fixture
-def unbaked(tmp_path):
-    """An `os:` that no node image has been made of."""
-    path = tmp_path / "own.qcow2"
-    response = httpx.get(f"{os.environ['PROVISIONER_MIRROR']}/{CLOUD_IMAGE}", timeout=300)
-    path.write_bytes(response.raise_for_status().content + os.urandom(512))
-    before = host.image_files()
-    yield {"image": str(path), "like": "debian-13"}
-    for name in host.image_files() - before:
-        virsh("vol-delete", "--pool", "provisioner-images", name)
+    wait = f"until sudo grep -qsF -- '{text}' {log}; do sleep 0.1; done"
+    cluster.ssh(node, shlex.join(["timeout", "900", "sh", "-c", wait]))
 
 
 def test_a_deploy_killed_in_the_upload_the_bake_init_and_a_join_finishes(unbaked, own):
@@ -50,12 +30,12 @@ def test_a_deploy_killed_in_the_upload_the_bake_init_and_a_join_finishes(unbaked
         assert len(cli_json("image", "list")) == images
         assert cluster.status()["state"] == "incomplete"
 
-    # The rival stops short of booting, as two guests is the limit.
+    # The rival is here for the bake, and stops short of booting.
     unbooted = [sys.executable, ROOT / "tests/support/partial_deploy.py", "machines", "cluster.yml"]
     with deploying(cluster) as job, background(*unbooted, cwd=rival.home) as other:
         job.wait_for("cp1: run kubeadm")
         assert (job.output + other.end()).count("baking a node image") == 1
-        kubeadm_has_logged(cluster, "cp1", "[wait-control-plane]")
+        kubeadm_has_logged(cluster, "cp1", "[control-plane]")
         job.kill()
     assert len(cli_json("image", "list")) == images + 1
 
@@ -82,34 +62,33 @@ def test_each_failure_names_its_cause_and_a_rerun_recovers(own):
     assert "\nnext: " in error
     assert f"\nlog: {cluster.folder}/logs/" in error
 
-    cluster.ssh("cp1", "sudo rm /usr/local/bin/kubeadm")
-    [failed] = cluster.json("deploy", "cluster.yml", *bad_flag, status=1)
-    assert failed["state"] == "incomplete"
-    assert failed["error"]["message"].startswith(where + "the task “Run kubeadm” failed")
-    assert "kubeadm: not found" in failed["error"]["message"]
-
-    # With the flag gone the node is made anew. Ctrl-C reaches the whole group, and SIGTERM one process.
+    # With that flag kubeadm waits for minutes. Ctrl-C reaches the whole group, and SIGTERM one process.
     for number, group in ((signal.SIGINT, True), (signal.SIGTERM, False)):
-        with deploying(cluster) as job:
+        with deploying(cluster, *bad_flag) as job:
             job.wait_for("cp1: run kubeadm")
             eventually(lambda: any("ssh" in line for line in working_for(cluster.folder)), "SSH", 60, 0.1)
             job.signal(number, group=group)
             assert "Traceback" not in job.end(130, seconds=60)
         assert working_for(cluster.folder) == []
 
-    with deploying(cluster) as job:
-        job.wait_for("cp1: run kubeadm")
-        kubeadm_has_logged(cluster, "cp1", "[wait-control-plane]")
-        virsh("destroy", "failing.cp1")
-        died = time.monotonic()
-        assert where + "the VM has stopped" in job.end(1)
-        assert time.monotonic() - died < 60
-
-    with deploying(cluster) as job:
+    with deploying(cluster, *bad_flag) as job:
         job.wait_for("cp1: run kubeadm")
         host.restart_libvirtd()
         assert "libvirt could not" in job.end(1, seconds=60)
     assert working_for(cluster.folder) == []
+
+    cluster.ssh("cp1", "sudo systemctl stop provisioner-kubeadm; sudo rm /usr/local/bin/kubeadm")
+    [failed] = cluster.json("deploy", "cluster.yml", *bad_flag, status=1)
+    assert failed["state"] == "incomplete"
+    assert failed["error"]["message"].startswith(where + "the task “Run kubeadm” failed")
+    assert "kubeadm: not found" in failed["error"]["message"]
+
+    # With the flag gone the node is made anew.
+    with deploying(cluster) as job:
+        job.wait_for("cp1: run kubeadm")
+        kubeadm_has_logged(cluster, "cp1", "[control-plane]")
+        virsh("destroy", "failing.cp1")
+        assert where + "the VM has stopped" in job.end(1, seconds=60)
 
     assert cluster.json("deploy", "cluster.yml")[0]["state"] == "ready"
     assert "[reset]" in cluster.ssh("cp1", "sudo cat /var/log/provisioner-kubeadm.log")

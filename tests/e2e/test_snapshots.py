@@ -1,38 +1,11 @@
+"""Snapshots that are interrupted, or of a stopped cluster. test_vm.py has those that bring memory back."""
+
 import signal
-import time
 
 import pytest
 
 from tests.support import host
 from tests.support.programs import PROVISIONER, background, eventually, virsh
-
-
-def pods(cluster):
-    """The workload's. A system pod may restart at any moment on a host that starves it."""
-    return {
-        pod["metadata"]["uid"]: [
-            (c["containerID"], c["restartCount"]) for c in pod["status"]["containerStatuses"]
-        ]
-        for pod in cluster.get("pods", "-n", "shop")["items"]
-    }
-
-
-def clock_error(cluster, node):
-    """At most how far the node's clock is off. SSH is slow to start, so only its answers are timed."""
-    command = [
-        *PROVISIONER,
-        "ssh",
-        cluster.name,
-        node,
-        "--",
-        "for i in 1 2 3 4 5; do date +%s.%N; sleep 1; done",
-    ]
-    errors = []
-    with background(*command) as job:
-        for count in range(1, 6):
-            eventually(lambda count=count: len(job.output.split()) >= count, "the time", 120, interval=0.01)
-            errors.append(abs(time.time() - float(job.output.split()[count - 1])))
-    return min(errors)
 
 
 def powers(cluster):
@@ -45,33 +18,8 @@ def labels(cluster):
     }
 
 
-def test_a_wrecked_cluster_comes_back_as_it_was(expendable, capsys):
-    cluster = expendable
-    before = pods(cluster)
-    cluster.cli("snapshot", "create", cluster.name, "--label", "1")
-    cluster.kubectl("delete", "namespace", "shop", "--timeout=10m")
-    cluster.ssh("cp1", "sudo rm -rf /etc/kubernetes")
-    cluster.cli("kill", cluster.name, "--node", "worker1")
-
-    started = time.monotonic()
-    [status] = cluster.json("snapshot", "restore", cluster.name, "--label", "1")
-    seconds = time.monotonic() - started
-
-    assert status["state"] == "ready"
-    eventually(lambda: cluster.fetch("http://web") == "hello", "the shop serves")
-    assert pods(cluster) == before
-    assert "admin.conf" in cluster.ssh("cp1", "ls /etc/kubernetes")
-    errors = [clock_error(cluster, node) for node in ("cp1", "worker1")]
-    assert max(errors) < 2
-    cluster.cli("snapshot", "delete", cluster.name, "--label", "1")
-    with capsys.disabled():
-        print(f"\nrestore {seconds:.1f} s, deploy {cluster.deploy_seconds:.0f} s, skew {max(errors):.2f} s")
-
-
-@pytest.mark.long
 @pytest.mark.parametrize("moment", ["cp1: paused", "worker1: saving"])
-def test_a_killed_snapshot_is_whole_only_if_it_is_and_leaves_no_node_paused(expendable, moment):
-    cluster = expendable
+def test_a_killed_snapshot_is_whole_only_if_it_is_and_leaves_no_node_paused(cluster, moment):
     with background(*PROVISIONER, "snapshot", "create", cluster.name, "--label", "cut") as job:
         job.wait_for(moment)
         job.signal(signal.SIGSTOP)
@@ -86,13 +34,12 @@ def test_a_killed_snapshot_is_whole_only_if_it_is_and_leaves_no_node_paused(expe
     if len(saved) < 2:
         cluster.cli("snapshot", "restore", cluster.name, "--label", "cut", status=2)
         cluster.cli("snapshot", "create", cluster.name, "--label", "cut")
-    assert cluster.json("snapshot", "restore", cluster.name, "--label", "cut")[0]["state"] == "ready"
+    assert labels(cluster) == {"cut": True}
     cluster.cli("snapshot", "delete", cluster.name, "--label", "cut")
 
 
-@pytest.mark.long
-def test_a_restore_killed_half_way_shows_in_status_and_finishes_when_run_again(expendable):
-    cluster = expendable
+def test_a_restore_killed_half_way_shows_in_status_and_finishes_when_run_again(cluster):
+    cluster.snapshot("base")
     cluster.kubectl("delete", "service", "-n", "shop", "web")
     old = virsh("domid", "e2e.cp1")
     with background(*PROVISIONER, "snapshot", "restore", cluster.name, "--label", "base") as job:
@@ -103,15 +50,14 @@ def test_a_restore_killed_half_way_shows_in_status_and_finishes_when_run_again(e
     assert "snapshot restore e2e --label base" in status["notes"][0]
     assert "snapshot restore" in cluster.cli("start", cluster.name, status=2).stderr
     assert cluster.json("snapshot", "restore", cluster.name, "--label", "base")[0]["state"] == "ready"
-    assert cluster.fetch("http://web") == "hello"
+    cluster.await_shop()
+    cluster.cli("snapshot", "delete", cluster.name, "--label", "base")
 
 
-@pytest.mark.long
-def test_a_stopped_cluster_can_be_snapshotted_and_restored(expendable):
-    cluster = expendable
+def test_a_stopped_cluster_can_be_snapshotted_and_restored(cluster):
     assert cluster.json("stop", cluster.name)[0]["state"] == "stopped"
     assert not cluster.json("snapshot", "create", cluster.name, "--label", "cold")[0]["memory"]
     host.restart_libvirtd()
     assert cluster.json("snapshot", "restore", cluster.name, "--label", "cold")[0]["state"] == "ready"
-    eventually(lambda: cluster.fetch("http://web") == "hello", "the shop serves")
+    cluster.await_shop()
     cluster.cli("snapshot", "delete", cluster.name, "--label", "cold")

@@ -1,12 +1,8 @@
 """From 1.33.4 to 1.34.3."""
 
-import pytest
-
 from tests.e2e.live import pod_spec
 from tests.e2e.writer import writing
 from tests.support.programs import PROVISIONER, background, eventually, virsh
-
-pytestmark = pytest.mark.long
 
 OLD, NEW = "1.33.4", "1.34.3"
 
@@ -43,15 +39,15 @@ def check_upgraded(live):
     assert all("<serial>node-image" not in virsh("dumpxml", node["vm"]) for node in status["nodes"])
 
 
-def test_a_workload_and_its_data_outlive_an_upgrade_even_one_that_is_killed(own):
+def test_a_workload_and_its_data_outlive_an_upgrade_that_is_killed(own):
     live = own("aging", kubernetes=OLD, workers=1)
     live.deploy()
     keep_a_diary(live)
     live.snapshot("old")
-    upgrade_straight_through(live)
+    assert "before cp1" in live.cli("upgrade", live.name, NEW, "--node", "worker1", status=2).stderr
+    upgrade_with_a_kill(live)
     live.cli("snapshot", "restore", live.name, "--label", "old")
     assert (live.status()["kubernetes"], versions(live)) == (OLD, [OLD, OLD])
-    upgrade_with_a_kill(live)
 
 
 def keep_a_diary(live):
@@ -64,17 +60,6 @@ def check_diary(live):
     eventually(lambda: live.running("default", "diary"), "the diary runs")
     pages = live.kubectl("exec", "deployment/diary", "--", "cat", "/data/note", "/data/log")
     assert pages.split() == ["precious", "started", "started"]
-
-
-def upgrade_straight_through(live):
-    assert "before cp1" in live.cli("upgrade", live.name, NEW, "--node", "worker1", status=2).stderr
-    assert "--yes" in live.cli("upgrade", live.name, NEW, status=2).stderr
-    done = live.json("upgrade", live.name, NEW, "--yes", timeout=3 * 3600)
-    print("upgrade", done["phases"])
-    check_upgraded(live)
-    check_diary(live)
-    assert len(list((live.folder / "backups").iterdir())) == 1
-    assert "downgraded" in live.deploy(status=2).stderr
 
 
 def upgrade_with_a_kill(live):
@@ -99,17 +84,16 @@ def upgrade_with_a_kill(live):
     check_diary(live)
 
 
-def test_three_control_plane_nodes_upgrade_with_the_api_answering(own):
+def test_three_control_plane_nodes_upgrade_with_the_api_answering(own, figure):
     live = own("trio", kubernetes=OLD, control_plane=3)
     live.deploy()
-    upgrade_under_writes(live)
-
-
-def upgrade_under_writes(live):
+    assert "--yes" in live.cli("upgrade", live.name, NEW, status=2).stderr
     with writing(live) as writer:
         done = live.json("upgrade", live.name, NEW, "--yes", timeout=3 * 3600)
         writer.wait_for(3)
-    print("upgrade", done["phases"], f"the longest gap between writes was {writer.longest_gap:.0f} s")
+    figure(f"an upgrade of three: {done['phases']}; writes paused for {writer.longest_gap:.1f} s at most")
     writer.check_nothing_is_lost()
     check_upgraded(live)
     live.consists_of("cp1", "cp2", "cp3")
+    assert len(list((live.folder / "backups").iterdir())) == 1
+    assert "downgraded" in live.deploy(status=2).stderr

@@ -1,10 +1,8 @@
-"""Backups, certificates and diagnosis, on the shared cluster."""
+"""Backups, certificates and diagnosis."""
 
 import tarfile
 from contextlib import closing
 from ipaddress import IPv4Address
-
-import pytest
 
 from provisioner.guest import certificates
 from provisioner.guest.ssh import Shell
@@ -13,11 +11,40 @@ from tests.e2e.live import SECRET
 from tests.support.aging import age_folder, aged
 from tests.support.programs import eventually
 
-pytestmark = pytest.mark.long
+
+def test_a_deleted_object_comes_back_from_a_backup(cluster):
+    cluster.check_backup_and_restore()
+    cluster.await_shop()
 
 
-def test_diagnose_holds_the_cause_of_a_crash_and_no_secret(expendable):
-    cluster, manifest = expendable, "/etc/kubernetes/manifests/kube-apiserver.yaml"
+def test_a_cluster_whose_certificates_have_all_expired_is_renewed(cluster):
+    folder = cluster.folder
+    status = cluster.status()
+    for node in status["nodes"]:
+        access = "staff", folder / "id_ed25519", folder / "known_hosts", 60
+        with closing(Shell(node["name"], IPv4Address(node["address"]), *access)) as shell:
+            certificates.write(
+                shell, {path: aged(folder / "pki", pem, -1) for path, pem in certificates.read(shell).items()}
+            )
+        cluster.ssh(node["name"], "sudo pkill -KILL '^(kube-(api|contr|sched)|etcd|kubelet)'")
+    age_folder(folder / "pki", -1)
+    (folder / "kubeconfig").write_text(pki.kubeconfig(folder / "pki", cluster.name, status["endpoint"]))
+
+    listed = cluster.json("certs", cluster.name)
+    assert {each["authority"] for each in listed if each["expires"] > status["created"]} == {True}
+    assert {each["node"] for each in listed} == {None, "cp1", "worker1"}
+    assert "expired" in cluster.status()["warnings"][0]
+    assert "--renew" in cluster.cli("start", cluster.name, status=1).stderr
+
+    renewed = cluster.json("certs", cluster.name, "--renew", "--yes")
+    assert len(renewed) == len(listed)
+    assert min(each["expires"] for each in renewed) > status["created"]
+    cluster.runs_a_new_pod("fresh")
+    assert cluster.status()["warnings"] == []
+
+
+def test_diagnose_holds_the_cause_of_a_crash_and_no_secret(cluster):
+    manifest = "/etc/kubernetes/manifests/kube-apiserver.yaml"
     cluster.ssh(
         "cp1",
         "sudo sh -c 'logger -f /etc/kubernetes/pki/sa.key; logger -S 9000 -f /etc/kubernetes/admin.conf'",
@@ -45,34 +72,3 @@ def test_diagnose_holds_the_cause_of_a_crash_and_no_secret(expendable):
     assert "worker1" in texts["missing.txt"]
     key = (cluster.folder / "pki/sa.key").read_text().splitlines()[1]
     assert [name for name, text in texts.items() if SECRET.search(text) or key in text] == []
-
-
-def test_a_deleted_object_comes_back_from_a_backup(expendable):
-    expendable.check_backup_and_restore()
-    eventually(lambda: expendable.fetch("http://web") == "hello", "the shop serves")
-
-
-def test_a_cluster_whose_certificates_have_all_expired_is_renewed(expendable):
-    cluster, folder = expendable, expendable.folder
-    status = cluster.status()
-    for node in status["nodes"]:
-        access = "staff", folder / "id_ed25519", folder / "known_hosts", 60
-        with closing(Shell(node["name"], IPv4Address(node["address"]), *access)) as shell:
-            certificates.write(
-                shell, {path: aged(folder / "pki", pem, -1) for path, pem in certificates.read(shell).items()}
-            )
-        cluster.ssh(node["name"], "sudo pkill -KILL '^(kube-(api|contr|sched)|etcd|kubelet)'")
-    age_folder(folder / "pki", -1)
-    (folder / "kubeconfig").write_text(pki.kubeconfig(folder / "pki", cluster.name, status["endpoint"]))
-
-    listed = cluster.json("certs", cluster.name)
-    assert {each["authority"] for each in listed if each["expires"] > status["created"]} == {True}
-    assert {each["node"] for each in listed} == {None, "cp1", "worker1"}
-    assert "expired" in cluster.status()["warnings"][0]
-    assert "--renew" in cluster.cli("start", cluster.name, status=1).stderr
-
-    renewed = cluster.json("certs", cluster.name, "--renew", "--yes")
-    assert len(renewed) == len(listed)
-    assert min(each["expires"] for each in renewed) > status["created"]
-    cluster.runs_a_new_pod("fresh")
-    assert cluster.status()["warnings"] == []

@@ -5,6 +5,7 @@ import itertools
 import ssl
 import threading
 import time
+import uuid
 from contextlib import contextmanager, suppress
 
 import httpx
@@ -13,6 +14,7 @@ import yaml
 from tests.support.programs import eventually
 
 PATH = "/api/v1/namespaces/default/configmaps"
+PAUSE = 0.25
 
 
 class Writer:
@@ -26,17 +28,18 @@ class Writer:
         )
         self._context.load_cert_chain(identity)
         self._live, self._server = live, cluster["server"]
+        self._series = uuid.uuid4().hex[:8]
         self.done = threading.Event()
         self.acknowledged = {}
 
     def run(self):
         with httpx.Client(base_url=self._server, verify=self._context, timeout=10, trust_env=False) as client:
             for number in itertools.count():
-                name, sent = f"write-{number}", time.monotonic()
+                name, sent = f"write-{self._series}-{number}", time.monotonic()
                 with suppress(httpx.HTTPError):
                     if client.post(PATH, json={"metadata": {"name": name}}).status_code == 201:
                         self.acknowledged[name] = sent, time.monotonic()
-                if self.done.wait(1):
+                if self.done.wait(PAUSE):
                     return
 
     def wait_for(self, count):

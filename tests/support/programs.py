@@ -38,7 +38,7 @@ def virsh(*arguments, **options):
     return run("virsh", "-q", *arguments, **options).stdout.strip()
 
 
-def eventually(condition, what, seconds=600, interval=2.0):
+def eventually(condition, what, seconds=600, interval=1.0):
     Deadline().within(seconds).wait(lambda: None if condition() else what, interval)
 
 

@@ -1,0 +1,89 @@
+"""What an earlier release has stored opens whole, and what it printed is still printed."""
+
+import json
+import os
+import shutil
+
+import pytest
+
+from tests.support import host, released
+from tests.support.programs import HOSTILE, run
+
+# Releases before `--pace` stretch the elections in the lab, which would only make this test wait.
+ELECTIONS = {"lease-duration": "15s", "renew-deadline": "10s", "retry-period": "2s"}
+ELECTED = {"extraArgs": {f"leader-elect-{name}": value for name, value in ELECTIONS.items()}}
+SPEC = {
+    "tags": [HOSTILE],
+    "ttl": "30d",
+    "workers": {"count": 1, "labels": {"tier": "old"}},
+    "addons": [{"manifest": "ledger.json"}],
+    "kubeadm": {"ClusterConfiguration": {"controllerManager": ELECTED, "scheduler": ELECTED}},
+}
+LEDGER = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "ledger"}, "data": {"balance": "42"}}
+QUESTIONS = (
+    *("list", "status old", "plan cluster.yml", "certs old", "kubeconfig old", "snapshot list old"),
+    *("image list", "image prune --dry-run", "cleanup old --dry-run"),
+)
+
+
+def within(old, new):
+    """`new` without the fields that `old` lacks."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return {key: within(old[key], new[key]) for key in old if key in new}
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return [within(*pair) for pair in zip(old, new, strict=True)]
+    return new
+
+
+def without_terminals(folder):
+    """An environment whose ssh opens no terminal. With one, 6e63e06 cannot seal a quick builder."""
+    script = (
+        f'for word; do shift; [ "$word" = -tt ] || set -- "$@" "$word"; done\nexec {shutil.which("ssh")} "$@"'
+    )
+    folder.mkdir()
+    (folder / "ssh").write_text(f"#!/bin/sh\n{script}\n")
+    (folder / "ssh").chmod(0o755)
+    return os.environ | {"PATH": f"{folder}:{os.environ['PATH']}"}
+
+
+@pytest.mark.parametrize("release", released.RELEASES)
+def test_a_released_cluster_with_its_snapshot_and_image_is_opened_grown_and_removed(
+    release, unbaked, own, tmp_path
+):
+    live, program = own("old", os=unbaked, **SPEC), released.command(released.unpack(release, tmp_path))
+    (live.home / "ledger.json").write_text(json.dumps(LEDGER))
+    empty = host.inventory()
+
+    def old(*arguments, **options):
+        return json.loads(run(*program, *arguments, "--json", cwd=live.home, **options).stdout)
+
+    image = old("image", "build", "cluster.yml", env=without_terminals(tmp_path / "bin"))
+    [deployed] = old("deploy", "cluster.yml")
+    old("snapshot", "create", "old", "--label", "before")
+    old("image", "export", image["digest"], "node.tar")
+    old("status", "old", "--wait")
+
+    for question in QUESTIONS:
+        answer = old(*question.split())
+        assert answer
+        assert within(answer, live.json(*question.split())) == answer, question
+
+    stored = host.fingerprint("old", live.folder)
+    [again] = live.json("deploy", "cluster.yml")
+    assert (again["changed"], again["state"]) == (False, "ready")
+    assert set(deployed) <= set(again)
+    assert host.fingerprint("old", live.folder) == stored
+
+    assert "baking" not in live.deploy("--set", "workers.count=2").stderr
+    live.consists_of("cp1", "worker1", "worker2")
+    live.kubectl("delete", "configmap", "ledger")
+    live.cli("snapshot", "restore", "old", "--label", "before")
+    live.consists_of("cp1", "worker1")
+    assert live.get("configmap", "ledger")["data"] == LEDGER["data"]
+
+    live.cli("cleanup", "old")
+    assert (host.inventory(), live.folder.exists()) == (empty, False)
+    live.cli("image", "prune", image["digest"])
+    assert image not in [within(image, each) for each in live.json("image", "list")]
+    assert within(image, live.json("image", "import", "node.tar")) == image
+    (live.home / "node.tar").unlink()

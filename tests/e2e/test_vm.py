@@ -1,0 +1,109 @@
+"""What only a VM shows: firmware, a kernel, a memory limit, a clock and saved memory."""
+
+import os
+import time
+
+import pytest
+
+from tests.e2e.live import Live
+from tests.lab.labkit import kinds
+from tests.support.programs import PROVISIONER, background, cli, eventually
+
+pytestmark = pytest.mark.emulated
+
+
+@pytest.fixture
+def vm(shared):
+    """The bake is the real one, on the real disk. Its builder is native, which is twenty times quicker."""
+    cli("image", "build", env=os.environ | kinds.SETTINGS["native"])
+    return shared("vm", {"control_plane": {"count": 1, "schedulable": True}}, Live.open_shop)
+
+
+def pods(cluster):
+    """The workload's. A system pod may restart at any moment on a host that starves it."""
+    return {
+        pod["metadata"]["uid"]: [
+            (c["containerID"], c["restartCount"]) for c in pod["status"]["containerStatuses"]
+        ]
+        for pod in cluster.get("pods", "-n", "shop")["items"]
+    }
+
+
+def clock_error(cluster, node):
+    """At most how far the node's clock is off. SSH is slow to start, so only its answers are timed."""
+    command = [
+        *PROVISIONER,
+        "ssh",
+        cluster.name,
+        node,
+        "--",
+        "for i in 1 2 3 4 5; do date +%s.%N; sleep 1; done",
+    ]
+    errors = []
+    with background(*command) as job:
+        for count in range(1, 6):
+            eventually(lambda count=count: len(job.output.split()) >= count, "the time", 120, interval=0.01)
+            errors.append(abs(time.time() - float(job.output.split()[count - 1])))
+    return min(errors)
+
+
+def size_of(cluster, node):
+    """The memory in MiB and the root file system in GiB, as the node's own kernel sees them."""
+    memory = cluster.get("node", node)["status"]["capacity"]["memory"]
+    return int(memory.removesuffix("Ki")) >> 10, int(cluster.ssh(node, "findmnt -bno SIZE /")) >> 30
+
+
+def test_the_baked_image_boots_by_itself_and_grows_into_its_disk(vm, figure):
+    figure(f"one emulated node was deployed in {vm.deploy_seconds:.0f} s")
+    assert vm.ssh("cp1", "systemd-detect-virt") == "qemu"
+    memory, disk = size_of(vm, "cp1")
+    assert 1800 < memory < 2048
+    assert disk == 19
+
+
+def test_nothing_of_the_builder_or_of_native_nodes_is_in_the_image(vm):
+    script = (
+        "getent passwd builder; sudo find /home/builder /var/lib/cloud/seed /run/lab -type f 2>/dev/null; :"
+    )
+    assert vm.ssh("cp1", script) == ""
+
+
+def test_the_kubelet_has_its_cgroups(vm):
+    assert "memory" in vm.ssh("cp1", "cat /sys/fs/cgroup/kubepods.slice/cgroup.controllers").split()
+
+
+def test_a_wrecked_cluster_comes_back_from_a_memory_snapshot_as_it_was(vm, figure):
+    wreck_and_restore(vm, figure, "cp1")
+
+
+@pytest.mark.long
+def test_a_worker_comes_back_at_the_same_instant_and_takes_a_new_size(vm, figure):
+    vm.edit(workers=1)
+    vm.deploy()
+    wreck_and_restore(vm, figure, "cp1", "worker1")
+    vm.edit(workers={"count": 1, "memory": "1536MiB", "disk": "24GiB"})
+    vm.deploy("--yes")
+    memory, disk = size_of(vm, "worker1")
+    assert 1300 < memory < 1536
+    assert disk == 23
+
+
+def wreck_and_restore(cluster, figure, *nodes):
+    before = pods(cluster), cluster.boot_ids(*nodes)
+    cluster.cli("snapshot", "create", cluster.name, "--label", "1")
+    cluster.kubectl("delete", "-n", "shop", "service/web", "pod/client", "--wait=false")
+    cluster.ssh("cp1", "sudo rm -rf /etc/kubernetes")
+    cluster.cli("kill", cluster.name, "--node", nodes[-1])
+
+    started = time.monotonic()
+    [status] = cluster.json("snapshot", "restore", cluster.name, "--label", "1")
+    seconds = time.monotonic() - started
+
+    assert status["state"] == "ready"
+    cluster.await_shop()
+    assert (pods(cluster), cluster.boot_ids(*nodes)) == before
+    assert "admin.conf" in cluster.ssh("cp1", "ls /etc/kubernetes")
+    errors = [clock_error(cluster, node) for node in nodes]
+    assert max(errors) < 2
+    cluster.cli("snapshot", "delete", cluster.name, "--label", "1")
+    figure(f"{', '.join(nodes)} came back from memory in {seconds:.0f} s, with a skew of {max(errors):.2f} s")
