@@ -27,7 +27,7 @@ def pytest_configure(config):
     config.add_cleanup(stack.close)
     stack.enter_context(labs.example_paused())
     if count := config.option.labs:
-        config.option.tx = stack.enter_context(labs.further_labs(count))
+        config.option.tx = [labs.worker(folder) for folder in stack.enter_context(labs.further_labs(count))]
         config.option.dist, config.option.loadscopereorder = "loadfile", False
 
 

@@ -5,6 +5,7 @@ import os
 import stat
 from ipaddress import IPv4Address
 
+import pytest
 from cryptography import x509
 
 import provisioner
@@ -108,6 +109,16 @@ def test_no_key_or_token_is_left_in_sight(cluster):
     assert [found for text in texts for found in SECRET.findall(text)] == []
     assert cluster.get("secrets", "-n", "kube-system")["items"] == []
     assert cluster.ssh("worker1", "sudo ls /run/provisioner") == ""
+
+
+def test_a_native_node_and_its_privileged_pods_cannot_write_the_machines_kernel_settings(cluster):
+    if cluster.ssh("cp1", "systemd-detect-virt") == "qemu":
+        pytest.skip("a VM has a kernel of its own")
+    files = "/proc/sys/vm/swappiness /proc/sys/kernel/pid_max /proc/sys/fs/file-max /sys/kernel/mm/*/enabled"
+    script = f"for file in {files} /proc/sys/net/ipv4/ip_forward; do true >>$file && echo $file; done"
+    own = "/proc/sys/net/ipv4/ip_forward"
+    assert cluster.ssh("cp1", f"sudo sh -c '{script}'") == own
+    assert cluster.kubectl("exec", "-n", "kube-system", "ds/kube-proxy", "--", "sh", "-c", script) == own
 
 
 def test_a_second_deploy_changes_nothing_and_says_so(cluster):

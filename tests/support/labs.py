@@ -3,7 +3,6 @@
 Scenarios mostly wait. They cannot share a lab, as some restart its daemons or compare all that is in it.
 """
 
-import os
 import shlex
 import shutil
 import subprocess
@@ -12,7 +11,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.lab.labkit.layout import CHECKOUT, LAB, PARTS
+from tests.lab.labkit.layout import CHECKOUT, PARTS
 from tests.support.programs import virsh
 
 SCRIPTS = CHECKOUT / "tests/lab"
@@ -20,19 +19,19 @@ SCRIPTS = CHECKOUT / "tests/lab"
 
 @contextmanager
 def further_labs(count):
-    """Yields pytest-xdist's description of a worker in each. They share the built parts of this lab."""
+    """Yields their folders. They share the built parts of this lab."""
     # Short, because the path of a Unix socket holds only 107 bytes.
-    parent = Path(tempfile.mkdtemp(prefix="labs-", dir=LAB if os.access(LAB, os.W_OK) else "/var/tmp"))
+    parent = Path(tempfile.mkdtemp(prefix="labs-", dir="/var/tmp"))
     parent.chmod(0o755)
     folders = [parent / str(number) for number in range(count)]
     for folder in folders:
         folder.mkdir(mode=0o755)
-        (folder / "parts").symlink_to(PARTS)
+        (folder / "parts").symlink_to(PARTS.resolve())
     try:
-        yield [f"popen//python={shlex.join(_inside(folder, 'run', sys.executable))}" for folder in folders]
+        yield folders
     finally:
         for folder in folders:
-            subprocess.run(_inside(folder, "stop"), check=True)
+            subprocess.run(script(folder, "stop"), check=True)
         shutil.rmtree(parent, ignore_errors=True)
 
 
@@ -49,5 +48,11 @@ def example_paused():
             virsh("resume", vm, status=None)
 
 
-def _inside(folder, script, *command):
-    return ["env", f"PROVISIONER_LAB_DIR={folder}", str(SCRIPTS / script), *command]
+def script(folder, name, *arguments):
+    """The command line for `tests/lab/<name>` on the lab in that folder."""
+    return ["env", f"PROVISIONER_LAB_DIR={folder}", str(SCRIPTS / name), *arguments]
+
+
+def worker(folder):
+    """As pytest-xdist describes one."""
+    return f"popen//python={shlex.join(script(folder, 'run', sys.executable))}"

@@ -20,6 +20,6 @@ sed -i '/^127\.0\.1\.1/d' /etc/hosts
 : >/etc/machine-id
 
 userdel --force "$1" 2>/dev/null
-rm -rf "/home/$1" /etc/sudoers.d/90-cloud-init-users
+rm -rf "/home/${1:?}" /etc/sudoers.d/90-cloud-init-users
 fstrim / || :
 sync

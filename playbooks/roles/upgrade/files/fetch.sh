@@ -62,7 +62,7 @@ blobs_of() {
     [ -e "$store/$blob" ] || return 0 # another platform's
     echo "$blob"
     if [ "$(head -c 1 "$store/$blob" | tr -d '\0')" = '{' ] && grep -q schemaVersion "$store/$blob"; then
-        for child in $(grep -oE 'sha256:[0-9a-f]{64}' "$store/$blob"); do
+        grep -oE 'sha256:[0-9a-f]{64}' "$store/$blob" | while read -r child; do
             blobs_of "$child"
         done
     fi

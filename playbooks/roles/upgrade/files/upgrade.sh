@@ -50,7 +50,7 @@ until [ "$2" != etcd ] || etcd_is_new; do
 done
 
 # The old version's images may now be collected, but for the pause image, which containerd goes on using.
-for image in $(grep -vxFf "$stage/images" /etc/kubernetes/baked-images | grep -v /pause:); do
+grep -vxFf "$stage/images" /etc/kubernetes/baked-images | grep -v /pause: | while read -r image; do
     ctr -n k8s.io images label "$image" io.cri-containerd.pinned= >/dev/null || :
 done
 cp "$stage/images" /etc/kubernetes/baked-images

@@ -1,0 +1,57 @@
+"""The lab's own promises about native nodes."""
+
+import os
+import sys
+
+from tests.lab.labkit import kinds
+from tests.lab.labkit.native import cgroups
+from tests.support import labs
+from tests.support.elsewhere import needs_root
+from tests.support.programs import PROVISIONER, ROOT, background, command_lines, eventually, run, virsh
+
+pytestmark = needs_root
+
+# In a cgroup namespace, so that the mount leaves the hierarchy's options alone.
+LIST_CGROUPS = ("unshare", "--mount", "--cgroup", "sh", "-ec", "mount -t cgroup2 none /mnt; ls /mnt")
+
+
+def traces(lab):
+    backing_files = run("losetup", "--list", "--noheadings", "--output", "BACK-FILE").stdout.splitlines()
+    return {
+        "processes": [line for line in command_lines().values() if str(lab) in line],
+        "cgroups": [name for name in run(*LIST_CGROUPS).stdout.split() if name == cgroups.name_of(lab)],
+        "loop devices": [file for file in backing_files if str(lab) in file],
+    }
+
+
+def test_stop_leaves_nothing_of_a_running_native_node():
+    with labs.further_labs(1) as [lab]:
+        bake = labs.script(lab, "run", *PROVISIONER, "image", "build")
+        with background(*bake, env=os.environ | {kinds.VARIABLE: "native"}) as job:
+            job.wait_for("builder: up")
+            assert all(traces(lab).values()), traces(lab)
+            run(*labs.script(lab, "stop"))
+        assert not any(traces(lab).values()), traces(lab)
+
+
+def test_a_node_is_paused_rebooted_reset_and_powered_off_as_a_vm_is(own):
+    live, vm = own("bare"), "bare.cp1"
+    run(sys.executable, ROOT / "tests/support/partial_deploy.py", "boot", "cluster.yml", cwd=live.home)
+
+    def boot():
+        options = ["-F", live.folder / "ssh_config", "-o", "ConnectTimeout=1"]
+        return run("ssh", *options, "cp1", "cat /proc/sys/kernel/random/boot_id", status=None).stdout
+
+    boots = [boot()]
+    virsh("suspend", vm)
+    assert boot() == ""
+    virsh("resume", vm)
+    eventually(lambda: boot() == boots[0], "the same boot goes on")
+
+    for restart in (lambda: live.ssh("cp1", "sudo reboot", status=None), lambda: virsh("reset", vm)):
+        restart()
+        eventually(lambda: boot() not in ("", *boots), "the node has booted again")
+        boots.append(boot())
+
+    live.ssh("cp1", "sudo poweroff", status=None)
+    eventually(lambda: virsh("domstate", vm, "--reason") == "shut off (shutdown)", "the VM is off")
