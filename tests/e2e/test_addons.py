@@ -88,7 +88,7 @@ def test_an_addon_that_is_killed_or_fails_is_explained_and_tried_again(cluster, 
     addon = {"manifest": str(manifest), "timeout": "15s"}
     flags = ["--set", f"addons={json.dumps([addon])}"]
     with background(*PROVISIONER, "deploy", "cluster.yml", *flags, cwd=live.home) as job:
-        eventually(lambda: live.get("pods")["items"], "Helm has made the pod")
+        job.wait_until(lambda: live.get("pods")["items"], "Helm has made the pod")
         job.signal(9, group=True)
 
     assert "Pod default/late: ErrImageNeverPull" in live.deploy_with(addons=[addon], status=1).stderr

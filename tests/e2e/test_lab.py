@@ -18,7 +18,7 @@ LIST_CGROUPS = ("unshare", "--mount", "--cgroup", "sh", "-ec", "mount -t cgroup2
 def traces(lab):
     backing_files = run("losetup", "--list", "--noheadings", "--output", "BACK-FILE").stdout.splitlines()
     return {
-        "processes": [line for line in command_lines().values() if str(lab) in line],
+        "processes": [line for line in command_lines(every_lab=True).values() if str(lab) in line],
         "cgroups": [name for name in run(*LIST_CGROUPS).stdout.split() if name == cgroups.name_of(lab)],
         "loop devices": [file for file in backing_files if str(lab) in file],
     }

@@ -66,12 +66,8 @@ def upgrade_with_a_kill(live):
     live.edit(kubernetes="1.34")
     with background(*PROVISIONER, "deploy", "cluster.yml", "--yes", cwd=live.home) as job:
         job.wait_for("cp1: run kubeadm upgrade")
-        eventually(
-            lambda: (
-                NEW in live.ssh("cp1", "sudo grep image: /etc/kubernetes/manifests/kube-apiserver.yaml || :")
-            ),
-            "the API server is being replaced",
-        )
+        manifest = "sudo grep image: /etc/kubernetes/manifests/kube-apiserver.yaml || :"
+        job.wait_until(lambda: NEW in live.ssh("cp1", manifest), "the API server is being replaced")
         job.kill()
     assert live.status()["state"] == "incomplete"
     live.cli("upgrade", live.name, NEW, "--node", "cp1", "--yes")

@@ -68,12 +68,18 @@ class Background:
         return Path(self._output.name).read_text()
 
     def wait_for(self, text, seconds=1800):
-        def seen():
-            ended = self.process.poll() is not None
-            assert text in self.output or not ended, f"ended before “{text}”:\n{self.output}"
-            return text in self.output
+        self.wait_until(lambda: text in self.output, f"“{text}” is in the output", seconds, interval=0.01)
 
-        eventually(seen, f"“{text}” in the output", seconds, interval=0.01)
+    def wait_until(self, condition, what, seconds=1800, interval=1.0):
+        """Fails at once if the command ends first."""
+
+        def met():
+            ended = self.process.poll() is not None
+            found = condition()
+            assert found or not ended, f"ended before {what}:\n{self.output}"
+            return found
+
+        eventually(met, what, seconds, interval)
 
     def signal(self, number, *, group=False):
         (os.killpg if group else os.kill)(self.process.pid, number)
@@ -98,12 +104,14 @@ def background(*command, **options):
             job.process.wait()
 
 
-def command_lines():
-    """Every other process's arguments, by its ID."""
+def command_lines(*, every_lab=False):
+    """Each process's arguments, by its ID. Those of other labs are in other network namespaces."""
     found = {}
-    for path in Path("/proc").glob("[0-9]*/cmdline"):
+    for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
-            found[int(path.parent.name)] = path.read_bytes().replace(b"\0", b" ").decode(errors="replace")
+            if every_lab or (process / "ns/net").samefile("/proc/self/ns/net"):
+                words = (process / "cmdline").read_bytes()
+                found[int(process.name)] = words.replace(b"\0", b" ").decode(errors="replace")
     return found
 
 
