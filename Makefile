@@ -1,6 +1,6 @@
 BIN := .venv/bin
 # How many test files run side by side, each in a lab of its own.
-LABS := 3
+LABS := 2
 EXAMPLE := docs/examples/cluster.yml
 
 .PHONY: setup up test test-all bench lint installs

@@ -11,8 +11,12 @@ from tests.lab.labkit.annex import Keys  # noqa: E402
 from tests.support import labs  # noqa: E402
 
 QUICK_FIRST = ("unit", "libvirt", "e2e")
-# With several labs these start first, so that no lab is left with a long file at the end.
-SLOWEST = ("test_vm.py", "test_upgrade.py", "test_growth.py", "test_ha.py", "test_resume.py")
+# With several labs, the emulated guest starts first, and has the quick suites beside it and no other cluster.
+# The slowest scenarios come next, so that no lab is left with a long file at the end.
+SIDE_BY_SIDE = (
+    *("test_vm.py", "libvirt", "unit"),
+    *("test_upgrade.py", "test_growth.py", "test_ha.py", "test_resume.py", "e2e"),
+)
 IN_THE_LAB = "PROVISIONER_LAB" in os.environ
 
 
@@ -37,9 +41,8 @@ def _suite(path):
 
 def pytest_collection_modifyitems(config, items):
     """Tests that need libvirtd run only in the lab, never on a host's own."""
-    items.sort(key=lambda item: QUICK_FIRST.index(_suite(item.path)), reverse=bool(config.option.labs))
-    if config.option.labs:
-        items.sort(key=lambda item: (*SLOWEST, item.path.name).index(item.path.name))
+    order = SIDE_BY_SIDE if config.option.labs else QUICK_FIRST
+    items.sort(key=lambda item: order.index(item.path.name if item.path.name in order else _suite(item.path)))
     for item in items:
         if _suite(item.path) != "unit" and not IN_THE_LAB:
             item.add_marker(pytest.mark.skip(reason="needs the lab: tests/lab/run pytest"))

@@ -261,9 +261,8 @@ def main():
     parser.add_argument("arguments", nargs="+")
     options = parser.parse_args()
     virtualisation = subprocess.run(["systemd-detect-virt", "--vm"], capture_output=True, text=True)
-    is_guest = virtualisation.stdout.strip() in ("qemu", "kvm") or Path("/run/lab").is_dir()
-    if not is_guest or not Path("/run/systemd/system").is_dir():
-        sys.exit("this script is for a throw-away QEMU guest or a native node only")
+    if virtualisation.stdout.strip() not in ("qemu", "kvm") or not Path("/run/systemd/system").is_dir():
+        sys.exit("this script is for a throw-away QEMU guest only")
     steps[options.step](*options.arguments)
 
 

@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.programs import ROOT, cli, cli_json, run
 
+pytestmark = pytest.mark.long
+
 
 def test_an_imported_image_is_all_that_a_deploy_needs(own, tmp_path):
     live = own("island")

@@ -7,6 +7,7 @@ from ipaddress import IPv4Address
 from uuid import uuid4
 
 import httpx
+import pytest
 
 from provisioner import ClusterSpec
 from provisioner.host import forwarders
@@ -21,7 +22,7 @@ from tests.support.host import inventory
 from tests.support.partial_deploy import deploy_until
 from tests.support.programs import PROVISIONER, background, cli, eventually, run, virsh
 
-pytestmark = elsewhere.needs_root
+pytestmark = [pytest.mark.long, elsewhere.needs_root]
 
 
 def is_open(machine, address, port):

@@ -6,7 +6,12 @@ import subprocess
 import sys
 import tarfile
 
+import pytest
+
 from tests.support.programs import PROVISIONER, ROOT, eventually, run
+
+# The routes hang on the device units of udev, which a native node does not run.
+pytestmark = [pytest.mark.emulated, pytest.mark.long]
 
 SOURCES = ("provisioner/errors.py", "provisioner/host/dns", "tests/e2e/host_dns_scenario.py")
 

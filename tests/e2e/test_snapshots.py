@@ -7,6 +7,8 @@ import pytest
 from tests.support import host
 from tests.support.programs import PROVISIONER, background, eventually, virsh
 
+pytestmark = pytest.mark.long
+
 
 def powers(cluster):
     return {virsh("domstate", f"{cluster.name}.{node}") for node in ("cp1", "worker1")}

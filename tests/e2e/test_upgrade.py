@@ -1,5 +1,7 @@
 """From 1.33.4 to 1.34.3."""
 
+import pytest
+
 from tests.e2e.live import pod_spec
 from tests.e2e.writer import writing
 from tests.support.programs import PROVISIONER, background, eventually, virsh
@@ -39,15 +41,15 @@ def check_upgraded(live):
     assert all("<serial>node-image" not in virsh("dumpxml", node["vm"]) for node in status["nodes"])
 
 
-def test_a_workload_and_its_data_outlive_an_upgrade_that_is_killed(own):
+def test_a_workload_and_its_data_outlive_an_upgrade_even_one_that_is_killed(own):
     live = own("aging", kubernetes=OLD, workers=1)
     live.deploy()
     keep_a_diary(live)
     live.snapshot("old")
-    assert "before cp1" in live.cli("upgrade", live.name, NEW, "--node", "worker1", status=2).stderr
-    upgrade_with_a_kill(live)
+    upgrade_straight_through(live)
     live.cli("snapshot", "restore", live.name, "--label", "old")
     assert (live.status()["kubernetes"], versions(live)) == (OLD, [OLD, OLD])
+    upgrade_with_a_kill(live)
 
 
 def keep_a_diary(live):
@@ -56,13 +58,28 @@ def keep_a_diary(live):
     live.kubectl("exec", "deployment/diary", "--", "sh", "-c", "echo precious >/data/note")
 
 
-def check_diary(live):
-    eventually(lambda: live.running("default", "diary"), "the diary runs")
-    pages = live.kubectl("exec", "deployment/diary", "--", "cat", "/data/note", "/data/log")
-    assert pages.split() == ["precious", "started", "started"]
+def diary_starts(live):
+    """How often its pod has started, once that runs. The note must still be there."""
+    read = "exec", "deployment/diary", "--", "cat", "/data/note", "/data/log"
+    eventually(lambda: live.kubectl(*read, status=None), "the diary runs")
+    note, *starts = live.kubectl(*read).split()
+    assert note == "precious"
+    return len(starts)
+
+
+def upgrade_straight_through(live):
+    starts = diary_starts(live)
+    assert "before cp1" in live.cli("upgrade", live.name, NEW, "--node", "worker1", status=2).stderr
+    assert "--yes" in live.cli("upgrade", live.name, NEW, status=2).stderr
+    print("upgrade", live.json("upgrade", live.name, NEW, "--yes", timeout=3 * 3600)["phases"])
+    check_upgraded(live)
+    assert diary_starts(live) == starts + 1
+    assert len(list((live.folder / "backups").iterdir())) == 1
+    assert "downgraded" in live.deploy(status=2).stderr
 
 
 def upgrade_with_a_kill(live):
+    starts = diary_starts(live)
     live.edit(kubernetes="1.34")
     with background(*PROVISIONER, "deploy", "cluster.yml", "--yes", cwd=live.home) as job:
         job.wait_for("cp1: run kubeadm upgrade")
@@ -77,13 +94,13 @@ def upgrade_with_a_kill(live):
     live.kubectl("set", "image", "-n", "kube-system", "ds/kube-proxy", f"*=registry.k8s.io/kube-proxy:v{OLD}")
     live.deploy("--yes")
     check_upgraded(live)
-    check_diary(live)
+    assert diary_starts(live) == starts + 1
 
 
+@pytest.mark.long
 def test_three_control_plane_nodes_upgrade_with_the_api_answering(own, figure):
     live = own("trio", kubernetes=OLD, control_plane=3)
     live.deploy()
-    assert "--yes" in live.cli("upgrade", live.name, NEW, status=2).stderr
     with writing(live) as writer:
         done = live.json("upgrade", live.name, NEW, "--yes", timeout=3 * 3600)
         writer.wait_for(3)
@@ -91,5 +108,3 @@ def test_three_control_plane_nodes_upgrade_with_the_api_answering(own, figure):
     writer.check_nothing_is_lost()
     check_upgraded(live)
     live.consists_of("cp1", "cp2", "cp3")
-    assert len(list((live.folder / "backups").iterdir())) == 1
-    assert "downgraded" in live.deploy(status=2).stderr

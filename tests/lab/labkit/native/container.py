@@ -114,9 +114,6 @@ def _mount_kernel_files(root):
     own["sys/kernel/random/boot_id"] = f"{uuid.uuid4()}\n"
     own["swaps"] = "Filename Type Size Used Priority\n"
     own["cmdline"] = "\n"
-    files = {proc / name: text for name, text in own.items()}
-    # kubeadm refuses a machine whose hierarchy does not offer these.
-    files[root / "sys/fs/cgroup/cgroup.controllers"] = "cpuset cpu memory pids\n"
-    for target, text in files.items():
-        (file := root / "run/lab" / target.name).write_text(text)
-        bind(file, target)
+    for name, text in own.items():
+        (file := root / "run/lab" / name.replace("/", ".")).write_text(text)
+        bind(file, proc / name)
