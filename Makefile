@@ -28,7 +28,7 @@ test: installs
 	$(BIN)/coverage combine --quiet && $(BIN)/coverage report
 
 test-all: installs
-	tests/lab/run pytest
+	tests/lab/run pytest --labs $(LABS)
 
 bench: setup
 	tests/lab/run python -m tests.bench

@@ -88,7 +88,7 @@ def test_an_addon_that_is_killed_or_fails_is_explained_and_tried_again(cluster, 
     addon = {"manifest": str(manifest), "timeout": "15s"}
     flags = ["--set", f"addons={json.dumps([addon])}"]
     with background(*PROVISIONER, "deploy", "cluster.yml", *flags, cwd=live.home) as job:
-        job.wait_until(lambda: live.get("pods")["items"], "Helm has made the pod")
+        job.wait_until(lambda: live.get("pods", "-l", "app=late")["items"], "Helm has made the pod")
         job.signal(9, group=True)
 
     assert "Pod default/late: ErrImageNeverPull" in live.deploy_with(addons=[addon], status=1).stderr
@@ -183,3 +183,4 @@ def test_hooks_take_effect_and_reach_a_worker_that_is_added_later(cluster, tmp_p
     shutil.rmtree(mine)
     live.cli("deploy", live.folder / "cluster.yml", "--set", "workers.count=2")
     assert live.ssh("worker2", "cat /marks").splitlines() == ["before_kubeadm", after]
+    live.cli("cleanup", live.name)  # It is no longer what its file says.

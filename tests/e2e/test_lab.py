@@ -19,8 +19,9 @@ def traces(lab):
     backing_files = run("losetup", "--list", "--noheadings", "--output", "BACK-FILE").stdout.splitlines()
     return {
         "processes": [line for line in command_lines(every_lab=True).values() if str(lab) in line],
-        "cgroups": [name for name in run(*LIST_CGROUPS).stdout.split() if name == cgroups.name_of(lab)],
+        "cgroups": [name for name in run(*LIST_CGROUPS).stdout.split() if cgroups.prefix(lab) in name],
         "loop devices": [file for file in backing_files if str(lab) in file],
+        "folder": lab.exists(),
     }
 
 
@@ -39,10 +40,10 @@ def test_a_node_is_paused_rebooted_reset_and_powered_off_as_a_vm_is(own):
     run(sys.executable, ROOT / "tests/support/partial_deploy.py", "boot", "cluster.yml", cwd=live.home)
 
     def boot():
-        options = ["-F", live.folder / "ssh_config", "-o", "ConnectTimeout=1"]
+        options = ["-F", live.folder / "ssh_config", "-o", "ConnectTimeout=3"]
         return run("ssh", *options, "cp1", "cat /proc/sys/kernel/random/boot_id", status=None).stdout
 
-    boots = [boot()]
+    boots = live.boot_ids("cp1")
     virsh("suspend", vm)
     assert boot() == ""
     virsh("resume", vm)
@@ -51,7 +52,7 @@ def test_a_node_is_paused_rebooted_reset_and_powered_off_as_a_vm_is(own):
     for restart in (lambda: live.ssh("cp1", "sudo reboot", status=None), lambda: virsh("reset", vm)):
         restart()
         eventually(lambda: boot() not in ("", *boots), "the node has booted again")
-        boots.append(boot())
+        boots.extend(live.boot_ids("cp1"))
 
     live.ssh("cp1", "sudo poweroff", status=None)
     eventually(lambda: virsh("domstate", vm, "--reason") == "shut off (shutdown)", "the VM is off")

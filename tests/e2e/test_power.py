@@ -30,6 +30,7 @@ def make_web_impatient(cluster):
 
 @pytest.mark.parametrize(("harm", "remedy"), [("kill", "start"), ("disconnect", "reconnect")])
 def test_pods_move_off_a_lost_worker(cluster, harm, remedy):
+    eventually(lambda: not cluster.get("node", "worker1")["spec"].get("taints"), "the worker takes pods")
     make_web_impatient(cluster)
     assert web_runs_on(cluster) == ["worker1"]
     cluster.cli(harm, cluster.name, "--node", "worker1")

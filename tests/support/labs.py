@@ -4,35 +4,24 @@ Scenarios mostly wait. They cannot share a lab, as some restart its daemons or c
 """
 
 import shlex
-import shutil
-import subprocess
 import sys
-import tempfile
-from contextlib import contextmanager
-from pathlib import Path
+import uuid
+from contextlib import ExitStack, contextmanager
 
-from tests.lab.labkit.layout import CHECKOUT, PARTS
-from tests.support.programs import virsh
+from tests.lab.labkit.layout import CHECKOUT, FURTHER
+from tests.support.programs import run, virsh
 
 SCRIPTS = CHECKOUT / "tests/lab"
 
 
 @contextmanager
 def further_labs(count):
-    """Yields their folders. They share the built parts of this lab."""
-    # Short, because the path of a Unix socket holds only 107 bytes.
-    parent = Path(tempfile.mkdtemp(prefix="labs-", dir="/var/tmp"))
-    parent.chmod(0o755)
-    folders = [parent / str(number) for number in range(count)]
-    for folder in folders:
-        folder.mkdir(mode=0o755)
-        (folder / "parts").symlink_to(PARTS.resolve())
-    try:
-        yield folders
-    finally:
+    """Yields their folders. Should this process be killed, `tests/lab/stop` removes them."""
+    folders = [FURTHER / uuid.uuid4().hex[:8] for _ in range(count)]
+    with ExitStack() as stack:
         for folder in folders:
-            subprocess.run(script(folder, "stop"), check=True)
-        shutil.rmtree(parent, ignore_errors=True)
+            stack.callback(run, *script(folder, "stop"))
+        yield folders
 
 
 @contextmanager

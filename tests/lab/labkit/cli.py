@@ -2,13 +2,14 @@
 
 import fcntl
 import os
+import shutil
 import stat
 from contextlib import contextmanager
 
 from . import build, daemons, kinds, namespaces
 from .caller import Caller
-from .layout import LAB
-from .shell import LabError, say
+from .layout import FURTHER, IS_FURTHER, LAB, SOURCE
+from .shell import LabError, call, say
 
 NAMES = "|".join(daemons.DAEMONS)
 USAGE = f"usage: tests/lab/run CMD... | tests/lab/stop [{NAMES}] | tests/lab/restart {NAMES}"
@@ -25,8 +26,7 @@ def main(arguments):
                 run(caller, arguments)
             case ["stop"]:
                 caller.become_root(arguments)
-                with locked():
-                    daemons.stop()
+                stop()
             case ["stop", name] if name in daemons.DAEMONS:
                 caller.become_root(arguments)
                 with locked():
@@ -54,13 +54,23 @@ def run(caller, arguments):
         caller.become_root(arguments)
         with locked():
             # No archive can be reached from inside.
-            if not nested and "server" in build.refresh():
+            if not (nested or IS_FURTHER) and "server" in build.refresh():
                 daemons.end("mirror")
             daemons.start()
         caller.make_cache()
         if not nested:
             namespaces.make_mounts()
     caller.execute(arguments[1:])
+
+
+def stop():
+    with locked():
+        daemons.stop()
+    if IS_FURTHER:
+        shutil.rmtree(LAB)
+        return
+    for folder in FURTHER.glob("*"):
+        call(SOURCE.parent / "stop", env=os.environ | {"PROVISIONER_LAB_DIR": str(folder)})
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from .native import places
 from .shell import LabError, call, say
 
 START_SECONDS = 60
-ENVIRONMENT = {"PATH": f"{EMULATORS}:/usr/sbin:/usr/bin:/sbin:/bin", "LANG": "C.UTF-8"}
+ENVIRONMENT = {"PATH": f"{EMULATORS}:{places.SEARCH_PATH}", "LANG": "C.UTF-8"}
 # libvirt waits until a dead QEMU has been reaped, and an init that is not systemd may take seconds over it.
 # So each daemon gets a parent that adopts its orphans (PR_SET_CHILD_SUBREAPER is 36), and ends with the last.
 REAPER = """
@@ -83,7 +83,7 @@ def stop():
     processes.end(pid for pid, command in processes.running().items() if command[:5] == _native("emulator"))
     processes.end(processes.running())
     if (LAB / places.SCRATCH).exists():
-        call(*_native("cgroups"))
+        call(*_native("sweep"))
     _clear_runtime()
 
 

@@ -10,7 +10,11 @@ FILES = SOURCE / "files"
 CHECKOUT = SOURCE.parents[2]
 
 LAB = Path(os.environ.get("PROVISIONER_LAB_DIR") or "/var/cache/provisioner-lab").resolve()
-PARTS = LAB / "parts"
+# A lab in another's `further` folder uses that one's parts. It is removed when either is stopped.
+IS_FURTHER = LAB.parent.name == "further"
+FIRST = LAB.parents[1] if IS_FURTHER else LAB
+FURTHER = FIRST / "further"
+PARTS = FIRST / "parts"
 LOGS = LAB / "logs"
 POOLS = LAB / "pools"
 NATIVE_POOLS = LAB / places.POOLS

@@ -1,4 +1,4 @@
-"""The lab's own cgroups: one for each node, in one for the lab, below the one that it was started in."""
+"""The lab's own cgroups: one for each node, below the one that the lab was started in."""
 
 import hashlib
 import time
@@ -10,7 +10,7 @@ SETTLE_SECONDS = 60
 
 
 def mount(lab):
-    """Give this process a scratch folder of its own, and return the path of the lab's cgroup there."""
+    """Give this process a scratch folder of its own, and return the path of the cgroups there."""
     # Without a cgroup namespace, a mount would reset the options of the machine's hierarchy.
     linux.libc("unshare", linux.CLONE_NEWNS | linux.CLONE_NEWCGROUP)
     linux.mount("none", "/", flags=linux.MS_REC | linux.MS_PRIVATE)
@@ -18,11 +18,11 @@ def mount(lab):
     linux.mount("tmpfs", scratch, "tmpfs", options="mode=700")
     (scratch / "cgroups").mkdir()
     linux.mount("cgroup2", scratch / "cgroups", "cgroup2")
-    return scratch / "cgroups" / name_of(lab)
+    return scratch / "cgroups"
 
 
-def name_of(lab):
-    return f"provisioner-lab-{hashlib.sha256(bytes(lab)).hexdigest()[:8]}"
+def prefix(lab):
+    return f"provisioner-lab-{hashlib.sha256(bytes(lab)).hexdigest()[:8]}-"
 
 
 def freeze(cgroup, *, frozen):
@@ -42,11 +42,6 @@ def remove(cgroup):
         for folder in sorted((file.parent for file in cgroup.rglob("cgroup.procs")), reverse=True):
             with suppress(FileNotFoundError):
                 folder.rmdir()
-
-
-def main(lab):
-    """What `tests/lab/stop` runs last."""
-    remove(mount(lab))
 
 
 def _await(cgroup, event):

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import subprocess
+from contextlib import contextmanager
 
 CLONE_NEWNS, CLONE_NEWCGROUP, CLONE_NEWUTS = 0x20000, 0x2000000, 0x4000000
 CLONE_NEWIPC, CLONE_NEWPID, CLONE_NEWNET = 0x8000000, 0x20000000, 0x40000000
@@ -29,6 +30,15 @@ def bind(source, target, *, read_only=False):
     mount(source, target, flags=MS_BIND)
     if read_only:
         mount("none", target, flags=MS_BIND | MS_REMOUNT | MS_RDONLY)
+
+
+@contextmanager
+def opened(path, mode):
+    descriptor = os.open(path, mode)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
 
 
 def call(*command, statuses=(0,), **options):

@@ -5,7 +5,7 @@ import signal
 import stat
 from contextlib import ExitStack, suppress
 
-from . import cgroups, container, disks
+from . import cgroups, container, disks, loop_devices, places
 from .linux import call
 
 POWER_OFF = signal.SIGRTMIN + 4
@@ -14,26 +14,24 @@ POWER_OFF = signal.SIGRTMIN + 4
 class Node:
     """`ended` becomes readable when the node's systemd has exited."""
 
-    def __init__(self, command_line, monitor, cgroup, scratch, console):
-        self._monitor, self._cgroup, self._scratch = monitor, cgroup, scratch
-        self._root, self._bridge = scratch / "root", command_line.bridge
+    def __init__(self, command_line, monitor, cgroup, lab, console):
+        self._monitor, self._cgroup, self._lab = monitor, cgroup, lab
+        self._root, self._bridge = lab / places.SCRATCH / "root", command_line.bridge
         self._cable = f"node{command_line.uuid.replace('-', '')[:11]}"
         self._plugged = {}
         system, *extra, seed = command_line.disks
         with ExitStack() as stack:
-            file = stack.enter_context(disks.exported(monitor, system, scratch))
-            device = stack.enter_context(disks.root_file_system(file, self._root))
+            file = stack.enter_context(disks.exported(monitor, system, lab))
+            device = stack.enter_context(disks.root_file_system(file, lab, self._root))
             container.furnish(self._root, console)
             self._show(device)
             seed_folder = self._root / "var/lib/cloud/seed/nocloud"
-            self._show(
-                stack.enter_context(disks.seed_device(seed.file, scratch, seed_folder)), "by-label/cidata"
-            )
+            self._show(stack.enter_context(disks.seed_device(seed.file, lab, seed_folder)), "by-label/cidata")
             stack.callback(lambda: [self.unplug(name) for name in list(self._plugged)])
             for disk in extra:
                 self.plug(disk.node, disk)
             cgroups.remove(cgroup)
-            cgroup.mkdir(parents=True)
+            cgroup.mkdir()
             stack.callback(cgroups.remove, cgroup)
             self._pid = container.start(self._root, cgroup, command_line.mac, self._cable)
             self.ended = os.pidfd_open(self._pid)
@@ -61,8 +59,8 @@ class Node:
 
     def plug(self, name, disk):
         with ExitStack() as stack:
-            file = stack.enter_context(disks.exported(self._monitor, disk, self._scratch))
-            device = stack.enter_context(disks.loop_device(file, read_only=disk.read_only))
+            file = stack.enter_context(disks.exported(self._monitor, disk, self._lab))
+            device = stack.enter_context(loop_devices.attached(file, self._lab, read_only=disk.read_only))
             for path in self._show(device, f"by-id/virtio-{disk.serial}"):
                 stack.callback(path.unlink, missing_ok=True)
             self._plugged[name] = stack.pop_all()
@@ -87,7 +85,7 @@ class Node:
     def _show(self, device, alias=None):
         """Do what udev would, and return the files that this has made."""
         dev, made = self._root / "dev", []
-        for each in (device, *disks.partitions(device)):
+        for each in (device, *loop_devices.partitions(device)):
             made.append(dev / each.name)
             os.mknod(made[-1], stat.S_IFBLK | 0o600, each.stat().st_rdev)
         if alias:

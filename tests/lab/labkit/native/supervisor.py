@@ -64,12 +64,13 @@ def _join(emulator):
 
 class Supervisor:
     def __init__(self, lab, command_line, descriptors):
-        self._command_line, self._scratch = command_line, lab / places.SCRATCH
-        self._cgroup = cgroups.mount(lab) / command_line.uuid
+        self._lab, self._command_line, self._scratch = lab, command_line, lab / places.SCRATCH
+        self._cgroup = cgroups.mount(lab) / f"{cgroups.prefix(lab)}{command_line.uuid}"
         self._console = Console(lab / places.CONSOLES / f"{command_line.name}.log")
         self._listener = socket.socket(fileno=command_line.monitor)
         self._node = self._relay = None
-        self._block_nodes, self._link_up, self._done = {}, True, False
+        self._block_nodes, self._hot_plugged = {}, {}
+        self._link_up, self._done = True, False
 
         (bios := self._scratch / "bios").write_bytes(HALTING_BIOS)
         ours, theirs = socket.socketpair()
@@ -127,7 +128,9 @@ class Supervisor:
         self._relay = None
 
     def _boot(self):
-        self._node = Node(self._command_line, self._monitor, self._cgroup, self._scratch, self._console.path)
+        self._node = Node(self._command_line, self._monitor, self._cgroup, self._lab, self._console.path)
+        for name, disk in self._hot_plugged.items():
+            self._node.plug(name, disk)
         self._node.set_link(up=self._link_up)
 
     def _node_has_ended(self):
@@ -164,9 +167,11 @@ class Supervisor:
                 node.cut_power()
                 self._boot()
             case "device_add", {"driver": "virtio-blk-pci", "id": name}:
-                node.plug(name, disk_of(arguments, self._block_nodes))
+                node.plug(name, disk := disk_of(arguments, self._block_nodes))
+                self._hot_plugged[name] = disk
                 return True
-            case "device_del", {"id": name}:
+            case "device_del", {"id": name} if name in self._hot_plugged:
+                del self._hot_plugged[name]
                 node.unplug(name)
                 self._relay.announce("DEVICE_DELETED", device=name, path=f"/machine/peripheral/{name}")
                 return True

@@ -11,8 +11,8 @@ from pathlib import Path
 
 PROXY_FOLDER = "/var/lib/kube-proxy"
 MACHINE_WIDE = [
-    "/proc/sysrq-trigger",
-    *(f"/proc/sys/{name}" for name in ("kernel", "vm", "fs", "user", "dev")),
+    *("/proc/sysrq-trigger", "/proc/irq", "/proc/bus", "/proc/fs"),
+    *(str(folder) for folder in Path("/proc/sys").iterdir() if folder.name != "net"),
 ]
 
 
