@@ -74,7 +74,7 @@ def test_ten_workers_join_and_the_last_reaches_the_shop(own, figure):
     live = own("crowd", control_plane={"count": 1, "schedulable": True}, workers={"count": 10, **SMALL})
     live.cli("image", "build")
     [done] = live.json("deploy", "cluster.yml")
-    figure(f"ten workers: {done['phases']}")
+    figure(f"ten workers were deployed in {sum(phase['seconds'] for phase in done['phases']):.0f} s")
     live.consists_of("cp1", *(f"worker{number}" for number in range(1, 11)))
     live.open_shop()
     live.runs_a_new_pod("last", "worker10")

@@ -104,7 +104,8 @@ def test_three_control_plane_nodes_upgrade_with_the_api_answering(own, figure):
     with writing(live) as writer:
         done = live.json("upgrade", live.name, NEW, "--yes", timeout=3 * 3600)
         writer.wait_for(3)
-    figure(f"an upgrade of three: {done['phases']}; writes paused for {writer.longest_gap:.1f} s at most")
+    seconds = sum(phase["seconds"] for phase in done["phases"])
+    figure(f"three were upgraded in {seconds:.0f} s; writes paused for {writer.longest_gap:.1f} s at most")
     writer.check_nothing_is_lost()
     check_upgraded(live)
     live.consists_of("cp1", "cp2", "cp3")
