@@ -8,8 +8,13 @@ PYTHON = CHECKOUT / ".venv/bin/python"
 INDEX = LAB / "conda-index"
 
 
-def install(prefix, specs, *options):
-    """`options` are those of conda_install.py. It needs py-rattler, which the system's Python lacks."""
+def install(prefix, specs, work, *, dependencies=True, moved_to=None):
+    """conda_install.py does the work, as it needs py-rattler, which the system's Python lacks."""
     if not PYTHON.exists():
         raise LabError(f"there is no {PYTHON}, which fetches the lab's programs: run `make setup`")
-    call(PYTHON, "-IB", SOURCE / "conda_install.py", "--index-cache", INDEX, *options, prefix, *specs)
+    options = ["--index-cache", INDEX, "--downloads", work / "downloads"]
+    if not dependencies:
+        options.append("--no-deps")
+    if moved_to:
+        options += ["--relocate-prefix", moved_to]
+    call(PYTHON, "-IB", SOURCE / "conda_install.py", *options, prefix, *specs)

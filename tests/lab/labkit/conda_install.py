@@ -19,7 +19,7 @@ def parse_arguments():
     parser.add_argument("prefix", type=Path, help="the folder to install into")
     parser.add_argument("specs", nargs="+", help="packages, such as traefik=3.7.1")
     parser.add_argument("--index-cache", type=Path, required=True, help="where the channel's index is kept")
-    parser.add_argument("--root-prefix", type=Path, required=True, help="where packages are downloaded to")
+    parser.add_argument("--downloads", type=Path, required=True, help="where packages are downloaded to")
     parser.add_argument("--no-deps", action="store_true", help="install only the packages named")
     parser.add_argument("--relocate-prefix", type=Path, help="where the folder will be moved to")
     return parser.parse_args()
@@ -45,7 +45,7 @@ async def install(arguments):
     await rattler.install(
         records,
         arguments.prefix,
-        cache_dir=arguments.root_prefix / "pkgs",
+        cache_dir=arguments.downloads,
         alternative_target_prefix=arguments.relocate_prefix,
         client=client,
         show_progress=False,

@@ -34,7 +34,7 @@ def build(out, work):
 
 
 def _install(prefix, specs, programs, folder):
-    conda.install(prefix, specs, "--no-deps", "--root-prefix", prefix.parent / "mamba")
+    conda.install(prefix, specs, prefix.parent, dependencies=False)
     folder.mkdir(exist_ok=True)
     for name in programs:
         shutil.copyfile(prefix / "bin" / name, folder / name)

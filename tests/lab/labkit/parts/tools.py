@@ -19,9 +19,8 @@ HELM, TRAEFIK = "kubernetes-helm=4.2.0", "traefik=3.7.1"
 
 
 def build(out, work):
-    root = ["--root-prefix", work / "mamba"]
-    conda.install(work / "tools", [HELM, TRAEFIK], "--no-deps", *root)
-    conda.install(out / "ssh", ["openssh"], "--relocate-prefix", PARTS / "tools/ssh", *root)
+    conda.install(work / "tools", [HELM, TRAEFIK], work, dependencies=False)
+    conda.install(out / "ssh", ["openssh"], work, moved_to=PARTS / "tools/ssh")
     helm, traefik = work / "tools/bin/helm", work / "tools/bin/traefik"
 
     archive = site(out, "get.helm.sh") / f"helm-v{ANY_VERSION}-linux-amd64.tar.gz"
