@@ -23,9 +23,14 @@ def exists(folder: Folder, label: str) -> bool:
 
 
 def load(folder: Folder, label: str) -> None:
-    """Files made since stay: they may be the user's. So does `expose`, as the host's ports do."""
-    now = folder.read()
-    _copy(folder, folder.snapshots / label, folder.path)
+    """Files made since stay, as they may be the user's, but for those of nodes that the snapshot lacks.
+    `expose` stays too, as the host's ports do."""
+    now, source = folder.read(), folder.snapshots / label
+    _copy(folder, source, folder.path)
+    kept = {_node_of(path) for path in (source / folder.nodes.name).glob("*")}
+    for path in folder.nodes.glob("*"):
+        if path.is_file() and _node_of(path) not in kept:
+            path.unlink()
     then = folder.read()
     if now and now.spec and then and then.spec and now.spec.get("expose") != then.spec.get("expose"):
         spec = then.spec | {"expose": now.spec["expose"]}
@@ -64,6 +69,10 @@ def _copy(folder: Folder, source: Path, target: Path) -> None:
                 files.make_folder(copy)
             else:
                 files.write(copy, path.read_bytes())
+
+
+def _node_of(path: Path) -> str:
+    return path.name.partition(".")[0]
 
 
 def _ours(folder: Folder) -> list[str]:

@@ -81,6 +81,9 @@ def test_a_restore_removes_nodes_added_since_unless_a_snapshot_holds_them(host, 
     cluster.restore_snapshot("small")
     assert [node.name for node in cluster.status().nodes] == ["cp1"]
     assert "worker1" not in virsh("vol-list", "provisioner.grown")
+    assert {path.name.partition(".")[0] for path in (home / "clusterconfigs/grown/nodes").iterdir()} == {
+        "cp1"
+    }
     assert provisioner.load(home / "clusterconfigs/grown/cluster.yml").worker_count == 0
 
 
