@@ -138,7 +138,11 @@ def test_a_private_key_is_refused_without_being_shown(tmp_path):
         assert PRIVATE.decode().splitlines()[1][:20] not in str(caught.value)
 
 
-@pytest.mark.parametrize("entry", [PUBLIC.decode()[:-8], f"{PUBLIC.decode()}\nreboot", "absent.pub"])
+@pytest.mark.parametrize(
+    "entry",
+    [PUBLIC.decode()[:-8], f"{PUBLIC.decode()}\nreboot", "absent.pub"],
+    ids=["cut short", "two lines", "absent"],
+)
 def test_a_broken_public_key_is_refused(entry):
     with pytest.raises(ConfigError, match="public key"):
         spec_with(ssh={"authorized_keys": entry})
