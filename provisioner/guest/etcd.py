@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 import httpx
 
 from provisioner.guest.https import ApiError, Https, Object
+from provisioner.guest.ssh import Shell
 from provisioner.plan.addresses import ETCD_PEER_PORT, ETCD_PORT
 from provisioner.reach import DIRECT, Reach
 
@@ -39,6 +40,13 @@ def client_url(address: IPv4Address | str) -> str:
 
 def peer_url(address: IPv4Address) -> str:
     return f"https://{address}:{ETCD_PEER_PORT}"
+
+
+def hang_up(shell: Shell) -> None:
+    """End etcd on a VM of its own, so that its clients see their connections close.
+
+    An API server does not notice that an idle one has lost its peer, and fails the next write on it."""
+    shell.run("systemctl stop kubelet; while pkill -KILL -x etcd; do sleep 0.1; done", root=True)
 
 
 class Etcd(Https):

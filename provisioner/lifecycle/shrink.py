@@ -8,13 +8,14 @@ from functools import partial
 
 from provisioner.config.availability import majority
 from provisioner.errors import GuestError, HypervisorError, RefusedError
-from provisioner.guest import balancer, drain
+from provisioner.guest import balancer, drain, etcd
 from provisioner.guest.https import ApiError
 from provisioner.lifecycle import bootstrap, credentials, draining, machines, network, power, quorum, removal
 from provisioner.lifecycle.guests import Member, members
 from provisioner.lifecycle.run import Run
 from provisioner.lifecycle.session import now
 from provisioner.plan.membership import Leaver
+from provisioner.plan.records import Role
 
 
 def refuse_unsafe(run: Run) -> None:
@@ -82,6 +83,9 @@ def _remove(run: Run, leavers: Sequence[Leaver]) -> None:
                 balancer.resign(guests.shell(vm))
         if vm.role is run.plan.layout.etcd:
             quorum.remove(guests, _etcd_nodes(run, remaining), vm)
+        if leaver.reachable and vm.role is Role.ETCD:
+            with contextlib.suppress(GuestError):
+                etcd.hang_up(guests.shell(vm))
         removal.remove_node(run.session, run.plan.record.uuid, vm.name)
         guests.shell(vm).close()
         run.dead[vm.name] = now()

@@ -39,6 +39,15 @@ def test_three_etcd_vms_and_two_balancers_outlive_one_of_each(own, figure):
     status = live.status()
     assert [member["name"] for member in status["etcd"]["members"]] == ["etcd1", "etcd2", "etcd3"]
     assert (status["state"], status["tolerates"]) == ("ready", 1)
+
+    live.cli("replace", live.name, "etcd2", "--yes")
+    # Each API server has a connection to each member for each kind of object, and takes them in turn.
+    for number in range(6):
+        for kind in (["configmap"], ["secret", "generic"], ["serviceaccount"]):
+            live.kubectl("create", *kind, f"after-{number}")
+    live.check_backup_and_restore()
+
+    status = live.status()
     victims = status["api_holder"], status["etcd"]["leader"]
     with writing(live) as writer:
         live.cli("kill", live.name, *(f"--node={node}" for node in victims))
@@ -46,10 +55,7 @@ def test_three_etcd_vms_and_two_balancers_outlive_one_of_each(own, figure):
     writer.check_nothing_is_lost()
     figure(f"without the holding balancer and etcd's leader, writes paused for {writer.longest_gap:.1f} s")
     assert {live.status()["api_holder"], victims[0]} == {"lb1", "lb2"}
-
     live.cli("start", live.name)
-    live.cli("replace", live.name, "etcd2", "--yes")
-    live.check_backup_and_restore()
     assert live.status()["tolerates"] == 1
 
 
