@@ -1,6 +1,8 @@
 BIN := .venv/bin
 # How many test files run side by side, each in a lab of its own.
-LABS := 2
+LABS := 3
+# Fewer for `make test-all`, whose largest clusters take half of a 24 GiB host.
+LONG_LABS := 2
 EXAMPLE := docs/examples/cluster.yml
 
 .PHONY: setup up test test-all bench lint installs
@@ -28,7 +30,7 @@ test: installs
 	$(BIN)/coverage combine --quiet && $(BIN)/coverage report
 
 test-all: installs
-	tests/lab/run pytest --labs $(LABS)
+	tests/lab/run pytest --labs $(LONG_LABS)
 
 bench: setup
 	tests/lab/run python -m tests.bench

@@ -11,11 +11,19 @@ from tests.lab.labkit.annex import Keys  # noqa: E402
 from tests.support import labs  # noqa: E402
 
 QUICK_FIRST = ("unit", "libvirt", "e2e")
-# With several labs, the emulated guest starts first, and has the quick suites beside it and no other cluster.
-# The slowest scenarios come next, so that no lab is left with a long file at the end.
+# With several labs, the emulated guest starts first, and has beside it only the upgrade, which mostly waits.
+# The slowest scenarios come next and the shortest files last, so that the labs finish together.
 SIDE_BY_SIDE = (
-    *("test_vm.py", "libvirt", "unit"),
-    *("test_upgrade.py", "test_growth.py", "test_ha.py", "test_resume.py", "e2e"),
+    *("test_vm.py", "test_upgrade.py", "libvirt"),
+    *(
+        "test_growth.py",
+        "test_addons.py",
+        "test_ha.py",
+        "test_resume.py",
+        "test_power.py",
+        "test_released.py",
+    ),
+    *("test_neighbours.py", "test_upkeep.py", "test_cluster.py", "e2e", "unit"),
 )
 IN_THE_LAB = "PROVISIONER_LAB" in os.environ
 
@@ -42,7 +50,12 @@ def _suite(path):
 def pytest_collection_modifyitems(config, items):
     """Tests that need libvirtd run only in the lab, never on a host's own."""
     order = SIDE_BY_SIDE if config.option.labs else QUICK_FIRST
-    items.sort(key=lambda item: order.index(item.path.name if item.path.name in order else _suite(item.path)))
+
+    def rank(item):
+        by_name = _suite(item.path) == "e2e" and item.path.name in order
+        return order.index(item.path.name if by_name else _suite(item.path))
+
+    items.sort(key=rank)
     for item in items:
         if _suite(item.path) != "unit" and not IN_THE_LAB:
             item.add_marker(pytest.mark.skip(reason="needs the lab: tests/lab/run pytest"))

@@ -41,7 +41,7 @@ def test_a_node_is_paused_rebooted_reset_and_powered_off_as_a_vm_is(own):
 
     def boot():
         options = ["-F", live.folder / "ssh_config", "-o", "ConnectTimeout=3"]
-        return run("ssh", *options, "cp1", "cat /proc/sys/kernel/random/boot_id", status=None).stdout
+        return run("ssh", *options, "cp1", "cat /proc/sys/kernel/random/boot_id", status=None).stdout.strip()
 
     boots = live.boot_ids("cp1")
     virsh("suspend", vm)
