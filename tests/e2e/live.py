@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import provisioner
+from provisioner.waiting import Deadline
 from tests.support.host import volumes
 from tests.support.programs import PROVISIONER, background, cli, cli_json, eventually, run, virsh
 
@@ -114,11 +115,12 @@ class Live:
         own = ["--kubeconfig", self.folder / "kubeconfig", "--cache-dir", self.home / "kubectl-cache"]
         status, tries = options.pop("status", 0), []
 
-        def answered():
-            tries.append(run("kubectl", *own, *arguments, status=None, **options))
-            return not (tries[-1].returncode and BUSY.search(tries[-1].stderr))
+        def unanswered():
+            tries.append(last := run("kubectl", *own, *arguments, status=None, **options))
+            busy = last.returncode and BUSY.search(last.stderr)
+            return f"kubectl {arguments}, tried {len(tries)} times: {last.stderr}" if busy else None
 
-        eventually(answered, f"the API answers kubectl {arguments}", 300)
+        Deadline().within(300).wait(unanswered)
         assert status in (None, tries[-1].returncode), f"kubectl {arguments}: {[t.stderr for t in tries]}"
         return tries[-1].stdout.strip()
 

@@ -7,9 +7,16 @@ import pytest
 
 from tests.e2e.live import Live
 from tests.lab.labkit import kinds
+from tests.support.priority import favoured
 from tests.support.programs import PROVISIONER, background, cli, eventually
 
 pytestmark = pytest.mark.emulated
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _a_core_for_the_control_plane():
+    with favoured("vm.cp1"):
+        yield
 
 
 @pytest.fixture
