@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from pathlib import Path
+
+from provisioner.secrecy import scrub
 
 
 class ProvisionerError(Exception):
@@ -28,6 +31,12 @@ class ProvisionerError(Exception):
         self.phase = phase
         self.node = node
         self.log = log
+        self.hide()
+
+    def hide(self, secrets: Collection[str] = ()) -> None:
+        """Take these secrets out of the message, and all that looks like one."""
+        self.cause, self.hint = scrub(self.cause, secrets), self.hint and scrub(self.hint, secrets)
+        self.args = (self.cause,)
 
     def __str__(self) -> str:
         places = {"cluster": self.cluster, "phase": self.phase, "node": self.node}

@@ -18,12 +18,19 @@ class Deadline:
     ends: float = math.inf
     cancelled: threading.Event = field(default_factory=threading.Event)
 
+    @property
+    def left(self) -> float:
+        """In seconds."""
+        return max(0.0, self.ends - time.monotonic())
+
     def within(self, seconds: float | None) -> Deadline:
         """This deadline, or `seconds` from now if that comes first."""
         return self if seconds is None else replace(self, ends=min(self.ends, time.monotonic() + seconds))
 
     def or_within(self, seconds: float) -> Deadline:
-        """This deadline if it has an end, and otherwise `seconds` from now."""
+        """This deadline if it has an end, and otherwise `seconds` from now.
+
+        A step takes its usual time this way, so that the user's own timeout can lengthen it too."""
         return self.within(seconds) if math.isinf(self.ends) else self
 
     def check(self, pending: str) -> None:
@@ -36,4 +43,4 @@ class Deadline:
         """Call `pending` until it returns None. Its text says what is still missing, for the error."""
         while (reason := pending()) is not None:
             self.check(reason)
-            self.cancelled.wait(max(0.0, min(interval, self.ends - time.monotonic())))
+            self.cancelled.wait(min(interval, self.left))

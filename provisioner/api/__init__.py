@@ -13,8 +13,10 @@ from provisioner.lifecycle.load_image import LoadedImages
 from provisioner.lifecycle.prune import Pruned
 from provisioner.lifecycle.snapshot import Snapshot
 from provisioner.lifecycle.status import NodeStatus, Status
-from provisioner.plan.cluster import Change, Plan
+from provisioner.plan.changes import Change
+from provisioner.plan.cluster import Plan
 from provisioner.plan.records import Exposure, Image
+from provisioner.state.holder import RunningCommand
 
 __all__ = [
     "Certificate",
@@ -32,6 +34,7 @@ __all__ = [
     "Plan",
     "Pruned",
     "Removal",
+    "RunningCommand",
     "Snapshot",
     "Status",
     "Tunnel",

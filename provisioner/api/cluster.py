@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
@@ -37,7 +38,8 @@ from provisioner.plan.records import ClusterRecord
 class Cluster:
     """Holds only a name: every call asks libvirt afresh. With no `nodes` or `zones`, a call applies to all.
 
-    `deployment` tells how the deploy went, on a handle that `Host.deploy` returned.
+    `deployment` tells how the deploy went, on a handle that `Host.deploy` returned. Setting a `cancel` event
+    ends a call with CancelledError.
     """
 
     def __init__(
@@ -89,9 +91,10 @@ class Cluster:
         *,
         on_event: OnEvent | None = None,
         timeout: float | None = None,
+        cancel: threading.Event | None = None,
     ) -> LoadedImages:
         """Put the container images of a Docker or OCI archive on the nodes."""
-        with self._session(on_event, timeout) as session:
+        with self._session(on_event, timeout, cancel) as session:
             return load_image.load(session, self.name, Path(archive), _listed(nodes))
 
     def ssh_command(self, node: str | None = None, command: Sequence[str] = ()) -> list[str]:
@@ -102,11 +105,17 @@ class Cluster:
     def status(self, *, patient: bool = False) -> Status:
         """Unless `patient`, a server that takes more than a few seconds counts as down."""
         with self._session() as session:
-            return status.status(session.find(self.name), session.site, patient=patient)
+            return status.current(session.find(self.name), session.site, patient=patient)
 
-    def wait(self, *, on_event: OnEvent | None = None, timeout: float | None = None) -> Status:
+    def wait(
+        self,
+        *,
+        on_event: OnEvent | None = None,
+        timeout: float | None = None,
+        cancel: threading.Event | None = None,
+    ) -> Status:
         """Return once the cluster is Ready, or raise DeadlineError."""
-        with self._session(on_event, timeout) as session:
+        with self._session(on_event, timeout, cancel) as session:
             return status.wait(session, self.name)
 
     def cleanup(
@@ -116,9 +125,10 @@ class Cluster:
         dry_run: bool = False,
         on_event: OnEvent | None = None,
         timeout: float | None = None,
+        cancel: threading.Event | None = None,
     ) -> Removal:
         """Remove all that is the cluster's. Another user's needs `force`. An unknown one is no error."""
-        with self._session(on_event, timeout) as session:
+        with self._session(on_event, timeout, cancel) as session:
             return cleanup.cleanup(
                 session, self.name, force=force, dry_run=dry_run, chosen_as=self._chosen_as
             )
@@ -131,9 +141,10 @@ class Cluster:
         overcommit: bool = False,
         on_event: OnEvent | None = None,
         timeout: float | None = None,
+        cancel: threading.Event | None = None,
     ) -> None:
         """Power on, and return once all that runs is Ready."""
-        with self._session(on_event, timeout) as session:
+        with self._session(on_event, timeout, cancel) as session:
             power.start(session, self.name, Choice(_listed(nodes), _listed(zones)), overcommit=overcommit)
 
     def stop(
@@ -143,9 +154,10 @@ class Cluster:
         zones: Sequence[str] = (),
         on_event: OnEvent | None = None,
         timeout: float | None = None,
+        cancel: threading.Event | None = None,
     ) -> None:
         """Shut down cleanly."""
-        with self._session(on_event, timeout) as session:
+        with self._session(on_event, timeout, cancel) as session:
             power.stop(session, self.name, Choice(_listed(nodes), _listed(zones)))
 
     def kill(
@@ -155,9 +167,10 @@ class Cluster:
         zones: Sequence[str] = (),
         on_event: OnEvent | None = None,
         timeout: float | None = None,
+        cancel: threading.Event | None = None,
     ) -> None:
         """Pull the plug."""
-        with self._session(on_event, timeout) as session:
+        with self._session(on_event, timeout, cancel) as session:
             power.kill(session, self.name, Choice(_listed(nodes), _listed(zones)))
 
     def disconnect(
@@ -167,9 +180,10 @@ class Cluster:
         zones: Sequence[str] = (),
         on_event: OnEvent | None = None,
         timeout: float | None = None,
+        cancel: threading.Event | None = None,
     ) -> None:
         """Pull the network cable."""
-        with self._session(on_event, timeout) as session:
+        with self._session(on_event, timeout, cancel) as session:
             power.disconnect(session, self.name, Choice(_listed(nodes), _listed(zones)))
 
     def reconnect(
@@ -179,9 +193,10 @@ class Cluster:
         zones: Sequence[str] = (),
         on_event: OnEvent | None = None,
         timeout: float | None = None,
+        cancel: threading.Event | None = None,
     ) -> None:
         """Plug the cable in, and return once all that is connected is Ready."""
-        with self._session(on_event, timeout) as session:
+        with self._session(on_event, timeout, cancel) as session:
             power.reconnect(session, self.name, Choice(_listed(nodes), _listed(zones)))
 
     def replace(
@@ -192,9 +207,10 @@ class Cluster:
         overcommit: bool = False,
         on_event: OnEvent | None = None,
         timeout: float | None = None,
+        cancel: threading.Event | None = None,
     ) -> Deployment:
         """Give the nodes fresh VMs, with the same names and addresses. All on their disks is lost."""
-        with self._session(on_event, timeout) as session:
+        with self._session(on_event, timeout, cancel) as session:
             return redeploy.replace(session, self.name, _listed(nodes), overcommit=overcommit, yes=yes)
 
     def upgrade(
@@ -205,9 +221,10 @@ class Cluster:
         yes: bool = False,
         on_event: OnEvent | None = None,
         timeout: float | None = None,
+        cancel: threading.Event | None = None,
     ) -> Deployment:
         """Move the cluster, or only these nodes, to a newer Kubernetes."""
-        with self._session(on_event, timeout) as session:
+        with self._session(on_event, timeout, cancel) as session:
             return redeploy.upgrade(session, self.name, version, _listed(nodes), yes=yes)
 
     def certificates(self, *, on_event: OnEvent | None = None) -> list[Certificate]:
@@ -222,8 +239,9 @@ class Cluster:
         overcommit: bool = False,
         on_event: OnEvent | None = None,
         timeout: float | None = None,
+        cancel: threading.Event | None = None,
     ) -> None:
-        with self._session(on_event, timeout) as session:
+        with self._session(on_event, timeout, cancel) as session:
             certs.renew(session, self.name, yes=yes, overcommit=overcommit)
 
     def backup_etcd(
@@ -233,9 +251,10 @@ class Cluster:
         yes: bool = False,
         on_event: OnEvent | None = None,
         timeout: float | None = None,
+        cancel: threading.Event | None = None,
     ) -> None:
         """`yes` lets this overwrite a file."""
-        with self._session(on_event, timeout) as session:
+        with self._session(on_event, timeout, cancel) as session:
             backup.backup(session, self.name, Path(path), overwrite=yes)
 
     def restore_etcd(
@@ -246,9 +265,10 @@ class Cluster:
         overcommit: bool = False,
         on_event: OnEvent | None = None,
         timeout: float | None = None,
+        cancel: threading.Event | None = None,
     ) -> None:
         """Go back to the backup's objects, and return once the cluster is Ready."""
-        with self._session(on_event, timeout) as session:
+        with self._session(on_event, timeout, cancel) as session:
             recovery.restore(session, self.name, Path(path), yes=yes, overcommit=overcommit)
 
     def diagnose(
@@ -258,10 +278,11 @@ class Cluster:
         yes: bool = False,
         on_event: OnEvent | None = None,
         timeout: float | None = None,
+        cancel: threading.Event | None = None,
     ) -> Path:
         """Write an archive of logs, by default in the current folder. `yes` lets this overwrite a file."""
         target = Path(path or f"{self.name}-diagnosis-{now():%Y%m%dT%H%M%SZ}.tar.gz").absolute()
-        with self._session(on_event, timeout) as session:
+        with self._session(on_event, timeout, cancel) as session:
             diagnose.diagnose(session, self.name, target, overwrite=yes)
         return target
 
@@ -270,9 +291,14 @@ class Cluster:
             return snapshot.snapshots(session, session.find(self.name))
 
     def create_snapshot(
-        self, label: str, *, on_event: OnEvent | None = None, timeout: float | None = None
+        self,
+        label: str,
+        *,
+        on_event: OnEvent | None = None,
+        timeout: float | None = None,
+        cancel: threading.Event | None = None,
     ) -> Snapshot:
-        with self._session(on_event, timeout) as session:
+        with self._session(on_event, timeout, cancel) as session:
             return snapshot.create(session, self.name, label)
 
     def restore_snapshot(
@@ -282,21 +308,30 @@ class Cluster:
         overcommit: bool = False,
         on_event: OnEvent | None = None,
         timeout: float | None = None,
+        cancel: threading.Event | None = None,
     ) -> None:
         """Go back to the snapshot, and return once the cluster is Ready."""
-        with self._session(on_event, timeout) as session:
+        with self._session(on_event, timeout, cancel) as session:
             snapshot.restore(session, self.name, label, overcommit=overcommit)
 
     def delete_snapshot(
-        self, label: str, *, on_event: OnEvent | None = None, timeout: float | None = None
+        self,
+        label: str,
+        *,
+        on_event: OnEvent | None = None,
+        timeout: float | None = None,
+        cancel: threading.Event | None = None,
     ) -> None:
-        with self._session(on_event, timeout) as session:
+        with self._session(on_event, timeout, cancel) as session:
             snapshot.delete(session, self.name, label)
 
     def _session(
-        self, on_event: OnEvent | None = None, timeout: float | None = None
+        self,
+        on_event: OnEvent | None = None,
+        timeout: float | None = None,
+        cancel: threading.Event | None = None,
     ) -> AbstractContextManager[Session]:
-        return open_session(self._settings, self.name, on_event, timeout)
+        return open_session(self._settings, self.name, on_event, timeout, cancel)
 
 
 def _listed(words: Sequence[str]) -> Sequence[str]:

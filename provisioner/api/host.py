@@ -2,28 +2,33 @@
 
 from __future__ import annotations
 
+import os
 import threading
+from collections import Counter
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from provisioner.api.cluster import Cluster
 from provisioner.api.sessions import open_session
-from provisioner.config import ClusterSpec, CustomImage
-from provisioner.errors import ProvisionerError
+from provisioner.config import ClusterSpec, CustomImage, load
+from provisioner.errors import ConfigError, ProvisionerError, RefusedError
 from provisioner.events import OnEvent
 from provisioner.host.checks import Finding
 from provisioner.host.settings import Settings, load_settings
-from provisioner.lifecycle import bake, batch, image_files, planning, prune, status
+from provisioner.lifecycle import bake, batch, image_files, planning, preview, prune, status
 from provisioner.lifecycle.batch import Deployment
 from provisioner.lifecycle.doctor import examine
 from provisioner.lifecycle.link import Link
 from provisioner.lifecycle.prune import Pruned
-from provisioner.lifecycle.session import now
+from provisioner.lifecycle.session import Session, now
 from provisioner.lifecycle.status import Status
 from provisioner.lifecycle.wishes import Wishes
 from provisioner.plan.cluster import Plan
 from provisioner.plan.records import Image
 from provisioner.plan.seen import SeenCluster, SeenHost
+
+SpecOrFile = ClusterSpec | str | os.PathLike[str]
 
 
 def connect(uri: str | None = None, **settings: str | Path | None) -> Host:
@@ -42,7 +47,9 @@ class Host:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self._link = Link(settings.connect)
+        self._closed = False
+        # Each call connects anew. This is only to tell at once that the host cannot be reached.
+        Link(settings.connect).close()
 
     def __enter__(self) -> Host:
         return self
@@ -51,18 +58,46 @@ class Host:
         self.close()
 
     def close(self) -> None:
-        self._link.close()
+        """Any later call on this Host is refused. The Clusters that it has given out stay usable."""
+        self._closed = True
 
-    def plan(self, spec: ClusterSpec, *, overcommit: bool = False, on_event: OnEvent | None = None) -> Plan:
+    def plan(
+        self,
+        spec: SpecOrFile,
+        *,
+        overcommit: bool = False,
+        on_event: OnEvent | None = None,
+        timeout: float | None = None,
+    ) -> Plan:
         """What `deploy` would do. It raises the same refusals."""
-        with open_session(self.settings, spec.name, on_event) as session:
-            plan = planning.first_plan(session, spec, Wishes(overcommit))
-            session.warn(*spec.warnings, *plan.warnings)
+        loaded = _spec(spec)
+        with self._session(loaded.name, on_event, timeout) as session:
+            plan = preview.preview(session, loaded, overcommit=overcommit)
+            session.warn(*plan.warnings)
             return plan
+
+    def plan_all(
+        self,
+        specs: Sequence[SpecOrFile],
+        *,
+        overcommit: bool = False,
+        on_event: OnEvent | None = None,
+        timeout: float | None = None,
+    ) -> list[Plan]:
+        """What `deploy_all` would do. It raises any one's refusal, or CapacityError if not all fit."""
+        loaded, plans = _specs(specs), list[Plan]()
+        if len(loaded) == 1:
+            return [self.plan(loaded[0], overcommit=overcommit, on_event=on_event, timeout=timeout)]
+        for spec in loaded:
+            with self._session(spec.name, on_event, timeout) as session:
+                plans.append(preview.preview(session, spec, plans, overcommit=True))
+        with self._session(None, on_event, timeout) as session:
+            preview.check_together(session, plans, overcommit=overcommit)
+        return plans
 
     def deploy(
         self,
-        spec: ClusterSpec,
+        spec: SpecOrFile,
         *,
         on_event: OnEvent | None = None,
         timeout: float | None = None,
@@ -76,11 +111,11 @@ class Host:
         )
         if done.error:
             raise done.error
-        return Cluster(self.settings, spec.name, done)
+        return Cluster(self.settings, done.name, done)
 
     def deploy_all(
         self,
-        specs: Sequence[ClusterSpec],
+        specs: Sequence[SpecOrFile],
         *,
         parallel: int = 4,
         on_event: OnEvent | None = None,
@@ -90,26 +125,28 @@ class Host:
         cancel: threading.Event | None = None,
     ) -> list[Deployment]:
         """A cluster's failure is in its result. Each has its own `timeout`, from when its turn comes."""
+        self._check_open()
         cancel = cancel or threading.Event()
 
         def one(spec: ClusterSpec) -> Deployment:
             try:
-                with open_session(self.settings, spec.name, on_event, timeout, cancel) as session:
+                with self._session(spec.name, on_event, timeout, cancel) as session:
                     return batch.deploy_one(session, spec, Wishes(overcommit, yes))
             except ProvisionerError as error:
                 return Deployment(spec.name, None, False, (), error)
 
-        return batch.deploy_all(specs, one, parallel, cancel)
+        return batch.deploy_all(_specs(specs), one, parallel, cancel)
 
     def cluster(self, name: str) -> Cluster:
         """A handle. Whether the cluster exists shows when it is used."""
+        self._check_open()
         return Cluster(self.settings, name.lower())
 
     def clusters(
         self, *, tags: Sequence[str] = (), expired: bool = False, mine: bool = False
     ) -> list[Cluster]:
         """All clusters, or only those with one of `tags`, past their `ttl`, or of this user."""
-        with open_session(self.settings) as session:
+        with self._session() as session:
             moment, user, found = now(), session.site.user(), _tagged(session.links.look(), tags)
         return [
             Cluster(self.settings, record.name, chosen_as=record)
@@ -120,14 +157,14 @@ class Host:
 
     def statuses(self, *, tags: Sequence[str] = ()) -> list[Status]:
         """The clusters are asked together."""
-        with open_session(self.settings) as session:
+        with self._session() as session:
             user = session.site.user()
             return status.statuses(
                 _tagged(session.look_for(lambda record: record.owner == user), tags), session.site
             )
 
     def images(self) -> list[Image]:
-        with open_session(self.settings) as session:
+        with self._session() as session:
             return session.hypervisor.images.all()
 
     def build_image(
@@ -141,7 +178,7 @@ class Host:
     ) -> Image:
         """The node image of upstream's newest files, baked unless it is in the cache already."""
         spec = ClusterSpec(name="image", os=os, kubernetes=kubernetes)
-        with open_session(self.settings, None, on_event, timeout, cancel) as session, session.phase("image"):
+        with self._session(None, on_event, timeout, cancel) as session, session.phase("image"):
             accel = planning.choose_accel(session)
             self.settings.cache_dir.mkdir(parents=True, exist_ok=True)
             session.start_log(self.settings.cache_dir / "logs", "image-build")
@@ -155,15 +192,21 @@ class Host:
         yes: bool = False,
         on_event: OnEvent | None = None,
         timeout: float | None = None,
+        cancel: threading.Event | None = None,
     ) -> Image:
         """Write a cached image to a file. `yes` lets that overwrite one."""
-        with open_session(self.settings, None, on_event, timeout) as session:
+        with self._session(None, on_event, timeout, cancel) as session:
             return image_files.export(session, digest, Path(path), overwrite=yes)
 
     def import_image(
-        self, path: str | Path, *, on_event: OnEvent | None = None, timeout: float | None = None
+        self,
+        path: str | Path,
+        *,
+        on_event: OnEvent | None = None,
+        timeout: float | None = None,
+        cancel: threading.Event | None = None,
     ) -> Image:
-        with open_session(self.settings, None, on_event, timeout) as session:
+        with self._session(None, on_event, timeout, cancel) as session:
             return image_files.import_(session, Path(path))
 
     def prune_images(
@@ -173,10 +216,48 @@ class Host:
         dry_run: bool = False,
         on_event: OnEvent | None = None,
         timeout: float | None = None,
+        cancel: threading.Event | None = None,
     ) -> list[Pruned]:
         """Remove these images, or all, unless something on the host needs them."""
-        with open_session(self.settings, None, on_event, timeout) as session:
+        with self._session(None, on_event, timeout, cancel) as session:
             return prune.prune(session, [digests] if isinstance(digests, str) else digests, dry_run=dry_run)
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise RefusedError("this Host has been closed", hint="call provisioner.connect() again")
+
+    def _session(
+        self,
+        cluster: str | None = None,
+        on_event: OnEvent | None = None,
+        timeout: float | None = None,
+        cancel: threading.Event | None = None,
+    ) -> AbstractContextManager[Session]:
+        self._check_open()
+        return open_session(self.settings, cluster, on_event, timeout, cancel)
+
+
+def _spec(given: object) -> ClusterSpec:
+    if isinstance(given, str | os.PathLike):
+        return load(given)
+    if not isinstance(given, ClusterSpec):
+        raise ConfigError(
+            f"a {type(given).__name__} is neither a ClusterSpec nor the path of a cluster file",
+            hint="a mapping of the file's keys becomes a spec with ClusterSpec(**keys)",
+        )
+    return given
+
+
+def _specs(given: Sequence[SpecOrFile]) -> list[ClusterSpec]:
+    """One spec or path stands for a list of one."""
+    specs = [
+        _spec(each) for each in ([given] if isinstance(given, ClusterSpec | str | os.PathLike) else given)
+    ]
+    if repeated := [name for name, count in Counter(spec.name for spec in specs).items() if count > 1]:
+        raise ConfigError(
+            f"more than one cluster is named {', '.join(repeated)}", hint="give each its own name"
+        )
+    return specs
 
 
 def _tagged(host: SeenHost, tags: Sequence[str]) -> list[SeenCluster]:

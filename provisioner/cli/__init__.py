@@ -5,7 +5,7 @@ from __future__ import annotations
 import signal
 import sys
 
-from provisioner.cli import access, clusters, files, images, power, snapshots, upkeep
+from provisioner.cli import access, clusters, files, images, output, power, snapshots, upkeep
 from provisioner.cli.app import Invocation, app
 
 __all__ = ["access", "clusters", "files", "images", "main", "power", "snapshots", "upkeep"]
@@ -16,4 +16,11 @@ def main() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
-    app(sys.argv[1:], prog_name="provisioner", obj=Invocation(sys.argv[1:]))
+    output.open_closed_streams()
+    try:
+        app(sys.argv[1:], prog_name="provisioner", obj=Invocation(sys.argv[1:]))
+    except OSError as error:
+        # The commands explain their own errors, so this is from printing the help.
+        output.discard(sys.stdout)
+        output.tell(f"error: {output.unwritable(error)}")
+        sys.exit(1)

@@ -1,14 +1,15 @@
 """kubeconfig, tunnel and ssh."""
 
 import contextlib
+import json
 import os
 import shlex
-import sys
 from typing import Annotated
 
 import typer
 
 from provisioner import ProvisionerError
+from provisioner.cli import output
 from provisioner.cli.app import Invocation, app, with_shared_flags
 from provisioner.cli.options import Name
 
@@ -31,7 +32,8 @@ def kubeconfig(
             path = cluster.exposed_kubeconfig if exposed else cluster.kubeconfig
     if content:
         text = path.read_text()
-        invocation.show({"kubeconfig": str(path), "content": text}, text.rstrip)
+        document = json.dumps({"kubeconfig": str(path), "content": text}, indent=2)
+        invocation.results.verbatim(document if invocation.json else text.rstrip())
     else:
         invocation.show({"kubeconfig": str(path)}, lambda: str(path))
 
@@ -45,9 +47,9 @@ def tunnel(
 ) -> None:
     """Give kubectl a remote cluster's API on loopback, until Ctrl-C."""
     with invocation.connect() as host, host.cluster(name).tunnel(port) as opened:
-        print(f"the API of {name} is at {opened.endpoint}, until Ctrl-C", file=sys.stderr)
+        output.tell(f"the API of {name} is at {opened.endpoint}, until Ctrl-C")
         invocation.show(opened.to_json(), lambda: f"export KUBECONFIG={shlex.quote(str(opened.kubeconfig))}")
-        sys.stdout.flush()
+        invocation.check_results()
         # That is how a tunnel is meant to end.
         with contextlib.suppress(KeyboardInterrupt):
             opened.wait()
@@ -67,7 +69,6 @@ def ssh(
     node = words.pop(0) if len(words) > after else None
     with invocation.connect() as host:
         command = host.cluster(name).ssh_command(node, words)
-    sys.stdout.flush()
     try:
         os.execvp(command[0], command)
     except OSError as error:

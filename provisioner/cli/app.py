@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import json
-import sys
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -14,6 +12,8 @@ import typer
 
 import provisioner
 from provisioner import CancelledError, ProvisionerError
+from provisioner.cli import output
+from provisioner.secrecy import scrub
 
 if TYPE_CHECKING:
     from provisioner import Host
@@ -42,6 +42,7 @@ class Invocation:
 
     arguments: list[str]
     flags: dict[str, Any] = field(default_factory=dict)
+    results: output.Results = field(default_factory=output.Results)
 
     @property
     def json(self) -> bool:
@@ -55,13 +56,23 @@ class Invocation:
         return provisioner.connect(**self.settings)
 
     def show(self, document: object, text: Callable[[], str]) -> None:
-        if output := json.dumps(document, indent=2) if self.json else text():
-            print(output)
+        if self.json:
+            self.results.json(document)
+        else:
+            self.results.text(text())
+
+    def check_results(self) -> None:
+        """Fail if the results were lost. A reader that has had enough, as `head` may, needs no message."""
+        failure, self.results.failure = self.results.failure, None
+        if failure and not isinstance(failure, BrokenPipeError):
+            self.complain(output.unwritable(failure))
+        if failure:
+            raise typer.Exit(1)
 
     def complain(self, error: ProvisionerError) -> None:
         if self.flags.get("debug"):
-            traceback.print_exception(error)
-        print(f"error: {error}", file=sys.stderr)
+            output.tell(scrub("".join(traceback.format_exception(error))), end="")
+        output.tell(f"error: {error}")
 
     def fail(self, error: ProvisionerError) -> NoReturn:
         self.complain(error)
@@ -78,18 +89,19 @@ def with_shared_flags(function: Callable[..., None]) -> Callable[..., None]:
         invocation.flags |= {name: value for name, value in shared.items() if value not in (None, False)}
         try:
             function(invocation, **values)
+            invocation.check_results()
         except ProvisionerError as error:
             invocation.fail(error)
         except KeyboardInterrupt:
             invocation.fail(CancelledError("interrupted", hint="run the same command again to carry on"))
-        except (typer.Exit, BrokenPipeError):
+        except typer.Exit:
             raise
         except Exception as error:
-            if invocation.flags.get("debug"):
-                raise
-            invocation.fail(
-                ProvisionerError(f"unexpected {error!r}", hint="--debug shows where; please report it")
+            unexpected = ProvisionerError(
+                f"unexpected {error!r}", hint="--debug shows where; please report it"
             )
+            unexpected.__cause__ = error
+            invocation.fail(unexpected)
 
     def keyword(
         name: str, annotation: object, default: object = inspect.Parameter.empty

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from provisioner import Event, UnconfirmedError
+from provisioner.cli import output
 from provisioner.cli.progress import progress
 
 T = TypeVar("T")
@@ -16,7 +17,7 @@ def confirm(error: UnconfirmedError) -> bool:
     if not sys.stdin.isatty():
         return False
     where = f"{error.cluster}: " if error.cluster else ""
-    print(f"{where}{error.cause}. Go ahead? [y/N] ", end="", file=sys.stderr, flush=True)
+    output.tell(f"{where}{error.cause}. Go ahead? [y/N] ", end="")
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 

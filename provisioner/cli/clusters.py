@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from provisioner import (
-    ConfigError,
     DeadlineError,
     GuestError,
     ProvisionerError,
@@ -19,7 +18,7 @@ from provisioner import (
 from provisioner.cli import options, selection, views
 from provisioner.cli.app import Invocation, app, with_shared_flags
 from provisioner.cli.asking import asking_first, confirm
-from provisioner.cli.options import Name, Names, Overcommit, Overrides, Tags, Timeout, Yes
+from provisioner.cli.options import Name, Names, Overcommit, Overrides, Parallel, Renames, Tags, Timeout, Yes
 from provisioner.cli.progress import progress
 
 if TYPE_CHECKING:
@@ -31,20 +30,15 @@ if TYPE_CHECKING:
 def deploy(
     invocation: Invocation,
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", readable=False)],
-    names: Annotated[
-        list[str] | None, typer.Option("--name", metavar="NAME", help="One cluster for each, from one file.")
-    ] = None,
+    names: Renames = None,
     overrides: Overrides = None,
-    parallel: Annotated[int, typer.Option(min=1, help="How many clusters to build at once.")] = 4,
+    parallel: Parallel = 4,
     overcommit: Overcommit = False,
     timeout: Timeout = None,
     yes: Yes = False,
 ) -> None:
     """Create, resume or change clusters, until they are Ready."""
-    if names and len(files) > 1:
-        raise ConfigError("--name was given with several files", hint="give one file, or no --name")
-    each_name: Sequence[str | None] = names or (None,)
-    specs = [options.load(file, name, overrides) for file in files for name in each_name]
+    specs = options.load(files, names, overrides)
     limit = options.seconds(timeout)
 
     def attempt(chosen: Sequence["ClusterSpec"], yes: bool) -> list["Deployment"]:
@@ -106,7 +100,7 @@ def cleanup(
     """Remove clusters, given by name or by file, and nothing else."""
     named, limit = [options.name_or_file(name) for name in names or ()], options.seconds(timeout)
     with invocation.connect() as host:
-        clusters = selection.select(host, named, tags, expired=expired, anyones=force)
+        clusters = selection.select(host, named, tags, expired=expired, anyones=force, optional=True)
         selection.for_each(
             invocation,
             clusters,
@@ -115,7 +109,7 @@ def cleanup(
             lambda removal: views.removal(removal, dry_run),
         )
     if not clusters and not invocation.json:
-        print("nothing removed")
+        invocation.results.text("nothing removed")
 
 
 @app.command("list")

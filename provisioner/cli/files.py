@@ -1,15 +1,14 @@
 """init, validate, plan, schema and doctor: the commands that change nothing on the host."""
 
 import json
-import sys
 from typing import Annotated
 
 import typer
 
 import provisioner
-from provisioner.cli import options, views
+from provisioner.cli import options, output, views
 from provisioner.cli.app import Invocation, app, with_shared_flags
-from provisioner.cli.options import File, Overcommit, Overrides, Rename
+from provisioner.cli.options import File, MoreFiles, Overcommit, Overrides, Parallel, Renames, Timeout, Yes
 from provisioner.cli.progress import progress
 
 
@@ -23,12 +22,22 @@ def init(invocation: Invocation, name: Annotated[str, typer.Argument(metavar="NA
 
 @app.command()
 @with_shared_flags
-def validate(invocation: Invocation, file: File, name: Rename = None, overrides: Overrides = None) -> None:
-    """Check a cluster file, and print it with every default filled in."""
-    spec = options.load(file, name, overrides)
-    for warning in spec.warnings:
-        print(f"warning: {warning}", file=sys.stderr)
-    invocation.show(spec.to_json(), lambda: spec.to_yaml(secrets=False).removesuffix("\n"))
+def validate(
+    invocation: Invocation,
+    file: File,
+    more: MoreFiles = None,
+    names: Renames = None,
+    overrides: Overrides = None,
+) -> None:
+    """Check cluster files, and print them with every default filled in."""
+    specs = options.load([file, *(more or ())], names, overrides)
+    for warning in dict.fromkeys(warning for spec in specs for warning in spec.warnings):
+        output.warn(warning)
+    documents = [spec.to_json() for spec in specs]
+    invocation.show(
+        documents if len(specs) > 1 else documents[0],
+        lambda: "---\n".join(spec.to_yaml(secrets=False) for spec in specs).removesuffix("\n"),
+    )
 
 
 @app.command()
@@ -36,22 +45,32 @@ def validate(invocation: Invocation, file: File, name: Rename = None, overrides:
 def plan(
     invocation: Invocation,
     file: File,
-    name: Rename = None,
+    more: MoreFiles = None,
+    names: Renames = None,
     overrides: Overrides = None,
+    parallel: Parallel = 4,
     overcommit: Overcommit = False,
+    timeout: Timeout = None,
+    yes: Yes = False,
 ) -> None:
-    """Show what deploy would do."""
-    spec = options.load(file, name, overrides)
+    """Show what deploy would do with the same arguments. --parallel and --yes make no difference to that."""
+    specs, limit = options.load([file, *(more or ())], names, overrides), options.seconds(timeout)
     with invocation.connect() as host, progress() as on_event:
-        found = host.plan(spec, overcommit=overcommit, on_event=on_event)
-    invocation.show(found.to_json(), lambda: views.plan(found))
+        plans = host.plan_all(specs, overcommit=overcommit, on_event=on_event, timeout=limit)
+    if len(plans) == 1:
+        invocation.show(plans[0].to_json(), lambda: views.plan(plans[0]))
+        return
+    totals = {key: sum(each.totals[key] for each in plans) for key in plans[0].totals}
+    invocation.show(
+        {"clusters": [each.to_json() for each in plans], "totals": totals}, lambda: views.plans(plans, totals)
+    )
 
 
 @app.command()
 @with_shared_flags
-def schema(_: Invocation) -> None:
+def schema(invocation: Invocation) -> None:
     """Print the cluster file's JSON Schema, for editors."""
-    print(json.dumps(provisioner.json_schema(), indent=2))
+    invocation.results.verbatim(json.dumps(provisioner.json_schema(), indent=2))
 
 
 @app.command()

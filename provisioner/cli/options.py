@@ -35,7 +35,11 @@ Zones = Annotated[
     list[str] | None, typer.Option("--zone", metavar="ZONE", help="Only this zone; repeatable.")
 ]
 Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
-Rename = Annotated[str | None, typer.Option("--name", metavar="NAME", help="In place of the file's name.")]
+MoreFiles = Annotated[list[Path] | None, typer.Argument(metavar="[FILE]...", readable=False)]
+Renames = Annotated[
+    list[str] | None, typer.Option("--name", metavar="NAME", help="One cluster for each, from one file.")
+]
+Parallel = Annotated[int, typer.Option(min=1, help="How many clusters to build at once.")]
 Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Override a key, as in workers.count=2."),
@@ -57,8 +61,15 @@ def seconds(timeout: str | None) -> float | None:
         raise ConfigError(f"--timeout {timeout} is not a time", hint="write 90, 90s, 10m or 1h") from error
 
 
-def load(file: Path, name: str | None, overrides: Sequence[str] | None) -> ClusterSpec:
-    return provisioner.load(file, name=name, overrides=overrides or ())
+def load(
+    files: Sequence[Path], names: Sequence[str] | None, overrides: Sequence[str] | None
+) -> list[ClusterSpec]:
+    if names and len(files) > 1:
+        raise ConfigError("--name was given with several files", hint="give one file, or no --name")
+    each_name: Sequence[str | None] = names or (None,)
+    return [
+        provisioner.load(file, name=name, overrides=overrides or ()) for file in files for name in each_name
+    ]
 
 
 def name_or_file(argument: str) -> str:

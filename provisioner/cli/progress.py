@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from provisioner import Event
+from provisioner.cli import output
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
@@ -47,8 +48,7 @@ class _Lines:
                 return
             self._quarters[event.cluster, event.message] = quarter
         minutes, seconds = divmod(int(time.monotonic() - self._started), 60)
-        with contextlib.suppress(OSError):  # a reader that has gone must not end a deploy
-            sys.stderr.write(f"[{minutes:2}:{seconds:02}] {event}\n")
+        output.tell(f"[{minutes:2}:{seconds:02}] {event}")
 
 
 class _Board:

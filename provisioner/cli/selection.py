@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 import typer
 
-from provisioner import ConfigError, Event, ProvisionerError
-from provisioner.cli import views
+from provisioner import ConfigError, Event, NotFoundError, ProvisionerError
+from provisioner.cli import output, views
 from provisioner.cli.app import Invocation
 from provisioner.cli.progress import progress
 
@@ -26,7 +25,9 @@ def select(
     *,
     expired: bool = False,
     anyones: bool = False,
+    optional: bool = False,
 ) -> list[Cluster]:
+    """Unless the choice is `optional`, it is an error that it leaves no cluster to work on."""
     if names and tags:
         raise ConfigError("both names and --tag were given", hint="give one or the other")
     if not (names or tags or expired):
@@ -38,10 +39,16 @@ def select(
     own = {cluster.name for cluster in (matches if anyones else host.clusters(mine=True))}
     for cluster in matches:
         if cluster.name not in own:
-            print(f"warning: {cluster.name} is another user's, and is left alone", file=sys.stderr)
+            output.warn(f"{cluster.name} is another user's, and is left alone")
+    chosen = [cluster for cluster in matches if cluster.name in own]
+    if not (chosen or optional):
+        raise NotFoundError(
+            f"no cluster of yours has the tag {' or '.join(tags or ())}",
+            hint="`provisioner list` shows the tags",
+        )
     if not matches:
-        print("warning: no cluster matches", file=sys.stderr)
-    return [cluster for cluster in matches if cluster.name in own]
+        output.warn("no cluster matches")
+    return chosen
 
 
 def for_each(
@@ -66,7 +73,7 @@ def for_each(
         else:
             documents.append(document(result))
             if not invocation.json:
-                print(text(result))
+                invocation.results.text(text(result))
     invocation.show(documents, str)
     finish(errors, len(clusters))
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timezone
+from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 import provisioner
@@ -125,15 +127,22 @@ def deployment(done: Deployment) -> str:
 
 
 def plan(found: Plan) -> str:
-    totals = found.totals
-    memory, disk = (provisioner.format_size(totals[key]) for key in ("memory", "disk"))
     return "\n".join(
         [
             f"{found.record.name} on {found.record.cidr}" + (":" if found.changes else ": nothing to change"),
             *_changes(found.changes),
-            f"in all: {totals['nodes']} nodes, {totals['cpus']} CPUs, {memory} of memory, {disk} of disk",
+            f"in all: {_totals(found.totals)}",
         ]
     )
+
+
+def plans(found: Sequence[Plan], totals: Mapping[str, int]) -> str:
+    return "\n\n".join([*map(plan, found), f"the {len(found)} clusters together: {_totals(totals)}"])
+
+
+def _totals(totals: Mapping[str, int]) -> str:
+    memory, disk = (provisioner.format_size(totals[key]) for key in ("memory", "disk"))
+    return f"{totals['nodes']} nodes, {totals['cpus']} CPUs, {memory} of memory, {disk} of disk"
 
 
 def removal(done: Removal, dry_run: bool) -> str:
@@ -144,7 +153,31 @@ def removal(done: Removal, dry_run: bool) -> str:
 
 
 def _changes(changes: Sequence[Change]) -> list[str]:
-    return [f"  {change.action} {change.kind} {change.name}" for change in changes]
+    lines = []
+    for change in changes:
+        values = list(_differences(change.old, change.new, ""))
+        if change.kind == "setting" and not values:
+            values = ["a secret"]
+        line = f"  {change.action} {change.kind} {change.name}"
+        lines += [f"{line}: {values[0]}"] if len(values) == 1 else [line, *(f"    {each}" for each in values)]
+    return lines
+
+
+def _differences(old: object, new: object, key: str) -> Iterator[str]:
+    """A line for each value that differs within two documents."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for name in old | new:
+            yield from _differences(old.get(name), new.get(name), f"{key}.{name}" if key else name)
+    elif (
+        isinstance(old, list) and isinstance(new, list) and any(isinstance(item, dict) for item in old + new)
+    ):
+        for index, pair in enumerate(zip_longest(old, new)):
+            yield from _differences(*pair, f"{key}[{index}]")
+    elif old != new:
+        before, after = (
+            "none" if each is None else json.dumps(each, ensure_ascii=False) for each in (old, new)
+        )
+        yield f"{key} from {before} to {after}".lstrip()
 
 
 def images(found: Sequence[Image]) -> str:

@@ -12,13 +12,12 @@ import yaml
 
 from provisioner.config.decoding import MAX_VALUES, read_text
 from provisioner.config.faults import Place, printable
-from provisioner.config.syntax import MAX_DEPTH, TOO_DEEP, syntax_error
+from provisioner.config.syntax import LOADER, MAX_DEPTH, TOO_DEEP, syntax_error
 from provisioner.config.tree import KeyPath, Text, dotted, is_null
 from provisioner.errors import ConfigError
 
 MAX_CHARACTERS = 2 * 1024**2
 
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _STANDARD_TAG = re.compile(r"!|tag:yaml\.org,2002:(str|int|float|bool|null|map|seq|merge)")
 
 
@@ -56,7 +55,7 @@ class _Reader:
     """Works from the parser's events, so that a limit stops it before the rest is parsed."""
 
     def __init__(self, text: str, source: str, folder: Path, damaged: bool, max_values: int) -> None:
-        self.events: Iterator[Any] = yaml.parse(str(text), Loader=_LOADER)
+        self.events: Iterator[Any] = yaml.parse(str(text), Loader=LOADER)
         self.source, self.folder, self.damaged, self.max_values = source, folder, damaged, max_values
         self.document = Document(None, {})
         self.anchors: dict[str, tuple[KeyPath, _Node]] = {}
@@ -85,9 +84,8 @@ class _Reader:
         if isinstance(event, yaml.AliasEvent):
             return self._alias(str(event.anchor), line)
         if event.tag and not _STANDARD_TAG.fullmatch(event.tag):
-            self._fault(
-                line, path, f"the tag {printable(event.tag)} is not supported; quote it if it is text"
-            )
+            # Neither a tag nor an alias is named, as it may be a password that starts with that character.
+            self._fault(line, path, "starts with !, and tags are not supported; quote it if it is text")
         if isinstance(event, yaml.ScalarEvent):
             if self.damaged and "\ufffd" in event.value:
                 self._fault(line, path, "has bytes that are not UTF-8; save the file as UTF-8")
@@ -108,7 +106,9 @@ class _Reader:
 
     def _alias(self, anchor: str, line: int) -> _Node:
         if anchor not in self.anchors:
-            raise self._refusal(line, f"*{anchor} refers to no finished anchor; quote it if it is text")
+            raise self._refusal(
+                line, "a value starts with *, but names no finished anchor; quote it if it is text"
+            )
         path, node = self.anchors[anchor]
         self.document.templates.update(map(str, path[:1]))
         return node

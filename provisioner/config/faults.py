@@ -8,13 +8,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from provisioner.config.secrecy import SECRET_KEY, SECTIONS, without_password
-from provisioner.config.tree import KeyPath, dotted, fold, follow
+from provisioner.config.tree import KeyPath, dotted, find_key, follow
 from provisioner.errors import ConfigError
+from provisioner.secrecy import is_secret_name, scrub, scrub_typed
 
 MAX_LISTED = 50
 MAX_SHOWN = 80
-_SECRET_SECTIONS = set(map(fold, SECTIONS))
 
 
 @dataclass(frozen=True)
@@ -22,6 +21,7 @@ class Fault:
     path: KeyPath
     rule: str
     involves: tuple[KeyPath, ...] = ()  # the other keys from which the fault follows
+    of_key: bool = False  # The key is at fault, so nothing tells whether its value is a secret.
 
     def under(self, *parent: str | int) -> Fault:
         return replace(self, path=(*parent, *self.path))
@@ -79,11 +79,15 @@ def describe(fault: Fault, data: Any, places: Mapping[KeyPath, Place]) -> tuple[
     parts = [str(place)] if place else []
     if key:
         parts.append(printable(key))
-    if isinstance(value, str | int | float) and value != "" and not SECRET_KEY.search(str(path[-1:])):
-        parts.append(
-            shown(without_password(str(value)) if path and fold(path[0]) in _SECRET_SECTIONS else value)
-        )
+    if isinstance(value, str | int | float) and value != "" and not (fault.of_key or _is_secret(data, path)):
+        parts.append(shown(value))
     return (place and place.line) or 0, ": ".join([*parts, fault.rule])
+
+
+def _is_secret(data: Any, path: KeyPath) -> bool:
+    holder = follow(data, path[:-1])[2]
+    neighbour = [holder.get(find_key(holder, "name"))] if isinstance(holder, Mapping) else []
+    return any(map(is_secret_name, [*path, *(neighbour if path[-1:] == ("value",) else ())]))
 
 
 def summary(messages: Sequence[str]) -> str:
@@ -96,12 +100,12 @@ def summary(messages: Sequence[str]) -> str:
 
 
 def shown(value: object) -> str:
-    text = str(value)
-    return "(not shown)" if "PRIVATE KEY" in text else f'"{printable(text)}"'
+    return f'"{printable(scrub_typed(str(value)))}"'
 
 
 def printable(text: str) -> str:
     """Short, on one line, and with invisible characters spelt out."""
+    text = scrub(text, prose=False)  # A secret that has been cut in two can no longer be told.
     short = text if len(text) <= MAX_SHOWN else text[:MAX_SHOWN] + "..."
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in short)
 

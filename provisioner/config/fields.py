@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from ipaddress import IPv4Address, IPv4Network
 from typing import Annotated, Any, Literal, get_args
@@ -15,7 +15,16 @@ from provisioner.config.capacity import MAX_MEMBERS, MAX_NODES
 from provisioner.config.kubeadm import API_VERSIONS, kubeadm_overrides
 from provisioner.config.public_keys import public_keys
 from provisioner.config.ranges import Span, address, address_range, span
-from provisioner.config.units import GIB, MIB, duration, format_duration, format_size, size
+from provisioner.config.units import (
+    GIB,
+    MIB,
+    duration,
+    format_duration,
+    format_lifetime,
+    format_size,
+    lifetime,
+    size,
+)
 from provisioner.config.values import boolean, choice, each, integer, text, unique, word
 
 # kubeadm's preflight wants 1700 MiB of what the guest's kernel leaves over.
@@ -53,6 +62,7 @@ def _format_version(value: object) -> int:
 _SIZE = {"type": ["string", "number"], "pattern": r"^[0-9]+(\.[0-9]+)? *([KMGTkmgt][Ii]?[Bb]?)?$"}
 _SIZE_OUT = PlainSerializer(format_size, return_type=str, when_used="json")
 _RANGE = r"[0-9]+(\.[0-9]+){3}/[0-9.]+"
+_DURATION = r"([0-9]+(\.[0-9]+)? *[A-Za-z]+ *)+"
 AS_TEXT = PlainSerializer(lambda value: str(value), return_type=str, when_used="json")
 _LABEL = WithJsonSchema(
     {"type": ["string", "integer"], "pattern": "^[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?$"}
@@ -154,5 +164,11 @@ Duration = Annotated[
     timedelta,
     BeforeValidator(duration),
     PlainSerializer(format_duration, return_type=str, when_used="json"),
-    WithJsonSchema({"type": "string", "pattern": r"^([0-9]+(\.[0-9]+)? *[A-Za-z]+ *)+$"}),
+    WithJsonSchema({"type": "string", "pattern": f"^{_DURATION}$"}),
+]
+Lifetime = Annotated[
+    timedelta | datetime,
+    PlainValidator(lifetime),
+    PlainSerializer(format_lifetime, return_type=str, when_used="json"),
+    WithJsonSchema({"type": "string", "pattern": f"^({_DURATION}|[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}.*)$"}),
 ]

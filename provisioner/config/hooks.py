@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
@@ -11,11 +12,26 @@ from pydantic import BeforeValidator
 from provisioner.config import fields
 from provisioner.config.faults import Fault
 from provisioner.config.section import Sparse, setting
+from provisioner.config.tree import Text
 from provisioner.config.values import each, local_path, missing_file
+
+_COPY = re.compile(r"/(hooks/[0-9a-f]{16}/[^/]+)$")
+
+
+def copy_within(folder: Path, playbook: str) -> Path | None:
+    """A hook's copy moves with the cluster's folder. This is where it is now, if `playbook` names one."""
+    return folder / found[1] if (found := _COPY.search(playbook)) else None
+
+
+def _playbook(value: object) -> str:
+    path = local_path(value)
+    moved = copy_within(value.folder, str(path)) if isinstance(value, Text) else None
+    return str(moved.resolve() if moved and not missing_file(moved) else path)
+
 
 Playbooks = Annotated[
     tuple[str, ...],
-    BeforeValidator(lambda value: each(value, lambda item: str(local_path(item)))),
+    BeforeValidator(lambda value: each(value, _playbook)),
     fields.list_of({"type": "string"}),
 ]
 

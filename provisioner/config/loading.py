@@ -30,7 +30,7 @@ def load(
         raise _refusal(document, error.faults) from None
     if document.faults:
         raise _refusal(document, [])
-    return spec.with_warnings(document.warnings)
+    return spec.with_warnings(document.warnings).with_file(Path(os.path.realpath(path)))
 
 
 def cluster_name(path: str | os.PathLike[str]) -> str:

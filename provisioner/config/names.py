@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from provisioner.config.faults import Faults
 from provisioner.config.values import mapping, text, word
+from provisioner.secrecy import scrub_typed
 
 MAX_CLUSTER_NAME = 40
 MAX_NODE_NAME = 20
@@ -40,7 +41,7 @@ def dns_label(value: object, limit: int) -> str:
         fit = re.sub(r"[^a-z0-9]+", "-", unaccented).strip("-")
         raise ValueError(
             "is part of a DNS name, so it takes only a-z, 0-9 and '-', with no '-' at either end"
-            + (f"; write {fit}" if fit else "")
+            + (f"; write {fit}" if fit and scrub_typed(name) == name else "")
         )
     return name
 

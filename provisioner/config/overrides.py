@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import Any
 
 from provisioner.config.document import Document, parse_document
-from provisioner.config.faults import Place, printable, summary
+from provisioner.config.faults import Place, nearest, printable, summary
 from provisioner.config.kubeadm import ARGUMENT_LISTS, TEXT_MAPS
+from provisioner.config.runtime import RegistryMirror
 from provisioner.config.sections import WorkerPool
-from provisioner.config.tree import KeyPath, Text, find_key, fold, follow, is_empty
+from provisioner.config.spec import ClusterSpec
+from provisioner.config.tree import KeyPath, Text, find_key, fold, follow, is_bare, is_empty
 from provisioner.errors import ConfigError
 
 # The keys of these mappings are the user's own, and may have dots in them.
 _OPEN_MAPPINGS = {fold(key) for key in ("labels", "registry_mirrors", *ARGUMENT_LISTS, *TEXT_MAPS)}
 _COUNTED = {fold(key) for key in ("control_plane", "workers", "etcd", "load_balancer")}
 _POOL_KEYS = {fold(key) for key in WorkerPool.model_fields}
+_TOP_KEYS = {fold(key) for key in ClusterSpec.model_fields}
+_MIRRORS = fold("registry_mirrors")
 
 
 def set_name(document: Document, name: str) -> None:
@@ -30,12 +35,63 @@ def apply_override(document: Document, override: str) -> None:
         if not equals or not all(steps):
             raise ValueError("must be KEY=VALUE, such as workers.count=2")
         value = _value(typed)
-        path: KeyPath = ()
-        if fold(steps[0]) == "workers" and len(steps) > 1:
-            path, steps = _select_pool(document, steps[1:])
-        _put(document, (*path, *_join_open_key(steps)), value, Place("--set"))
+        _refuse_second_override(steps, value)
+        for path in _paths(document, steps, value):
+            _put(document, path, value, Place("--set"))
     except (ValueError, ConfigError) as error:
-        document.faults.append((0, f"--set: {printable(key)}: {error}"))
+        # With no `=`, a value may have been typed after another separator.
+        shown = key if equals else re.split(r"[\s:]", key.strip())[0]
+        document.faults.append((0, f"--set: {printable(shown)}: {error}"))
+
+
+def _refuse_second_override(steps: list[str], value: Any) -> None:
+    """Helm's --set takes `a=1,b=2`. Here a comma belongs to the value, as in a list of tags."""
+    if not is_bare(value):
+        return
+    in_flag = any(step in ARGUMENT_LISTS for step in steps)
+    for key, rest in re.findall(r",\s?([\w.-]{1,200})=([^,]*)", value):
+        is_taint = fold(steps[-1]) == "taints" and ":" in rest
+        if fold(key.partition(".")[0]) in _TOP_KEYS and not is_taint and ("." in key or not in_flag):
+            raise ValueError(
+                f"also seems to set {printable(key)}; give that a --set of its own,"
+                " or put quotes in the value to keep it as text"
+            )
+
+
+def _paths(document: Document, steps: list[str], value: Any) -> list[KeyPath]:
+    section = fold(steps[0])
+    if section in _COUNTED and len(steps) == 1 and isinstance(value, Text) and not is_empty(value):
+        # A number is the count, and all else that the file says of these nodes stays.
+        pools = follow(document.data, ("workers",))[2]
+        if section == "workers" and value == "0" and isinstance(pools, list) and pools:
+            key, pools = _pools(document)
+            return [(key, index, "count") for index in range(len(pools))]
+        steps = [*steps, "count"]
+    if section == "workers" and len(steps) > 1:
+        pool, steps = _select_pool(document, steps[1:])
+        return [(*pool, *_join_open_key(steps))]
+    if section == _MIRRORS and len(steps) > 1:
+        return [(steps[0], *_select_mirror(document, steps[1:], value))]
+    return [tuple(_join_open_key(steps))]
+
+
+def _select_mirror(document: Document, steps: list[str], value: Any) -> list[str]:
+    """The registry that the steps after `registry_mirrors` mean, and its mirror's key if they name one."""
+    mirrors = document.data.get(find_key(document.data, "registry_mirrors"))
+    spellings = {name.lower(): name for name in mirrors} if isinstance(mirrors, dict) else {}
+    whole, registry, last = ".".join(steps).lower(), ".".join(steps[:-1]).lower(), steps[-1].lower()
+    keys = RegistryMirror.model_fields
+    # The last step may also end a registry's name, as `ca` does in Canada.
+    is_mirror = not isinstance(value, Text) or is_empty(value) or "://" in value
+    is_key = (
+        (last in keys and last != "ca") or not is_mirror or (registry in spellings and nearest(last, keys))
+    )
+    if whole in spellings or not (is_key and (last in keys or "." in registry or registry in spellings)):
+        return [spellings.get(whole, whole)]
+    name = spellings.get(registry, registry)
+    if name in spellings.values() and isinstance(mirrors[name], str):
+        mirrors[name] = {"url": mirrors[name]}
+    return [name, steps[-1]]
 
 
 def _value(typed: str) -> Any:
@@ -55,8 +111,8 @@ def _join_open_key(steps: list[str]) -> list[str]:
     return steps
 
 
-def _select_pool(document: Document, steps: list[str]) -> tuple[KeyPath, list[str]]:
-    """The path of the pool that the steps after `workers` mean, and the steps within it."""
+def _pools(document: Document) -> tuple[str, list[dict[str, Any]]]:
+    """Rewrite `workers` as a list of mappings. Returns the key as the file spells it, and that list."""
     key = find_key(document.data, "workers") or "workers"
     pools = document.data.get(key)
     if is_empty(pools):
@@ -66,6 +122,12 @@ def _select_pool(document: Document, steps: list[str]) -> tuple[KeyPath, list[st
         for path in [path for path in document.places if path[:1] == (key,)]:
             document.places[(key, 0, *path[1:])] = document.places[path]
     pools = document.data[key] = [_as_mapping(pool, counted=True) for pool in pools]
+    return key, pools
+
+
+def _select_pool(document: Document, steps: list[str]) -> tuple[KeyPath, list[str]]:
+    """The path of the pool that the steps after `workers` mean, and the steps within it."""
+    key, pools = _pools(document)
     names = [_pool_name(pool) for pool in pools]
     name = steps[0].lower()
     if name in names and (len(steps) > 1 or fold(name) not in _POOL_KEYS):

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from ipaddress import IPv4Network
 from itertools import combinations, count
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
-from provisioner.config import addons, secrecy
+from provisioner import secrecy
+from provisioner.config import addons
 from provisioner.config.capacity import (
     AUTO_PREFIX,
     MAX_BALANCERS,
@@ -49,8 +51,8 @@ def _extras(spec: ClusterSpec) -> Iterator[Fault]:
     has_disks = any(pool.count and pool.extra_disks for pool in spec.workers)
     yield from (fault.under("addons") for fault in addons.faults_of(spec.addons, spec.network.cni, has_disks))
     yield from (fault.under("hooks") for fault in spec.hooks.faults())
-    for key, value in spec.model_dump(mode="json", include=set(secrecy.SECTIONS)).items():
-        if secrecy.MASK in secrecy.secrets_in({key: value}):
+    for key, value in spec.to_json(secrets=True).items():
+        if secrecy.MASK in str(value) and secrecy.MASK in secrecy.secrets_in(value):
             yield Fault((key,), f"holds {secrecy.MASK}, which `validate` prints in place of a secret")
 
 
@@ -161,6 +163,10 @@ def warnings_of(spec: ClusterSpec) -> Iterator[str]:
     for key, network in _ranges(spec).items():
         if is_public(network) and key != "bridge":
             yield f"network.{key}: {network} holds public addresses, which the cluster will hide"
+    for key in ("http", "https"):
+        url = urlsplit(getattr(spec.proxy, key) or "")
+        if "@" in url.path + url.query + url.fragment:
+            yield f"proxy.{key}: a /, ? or # in the login ends the address there; write it as %2F, %3F or %23"
     for preset in (addon.preset for addon in spec.addons if addon.preset):
         if warning := PRESETS[preset].warning:
             yield f"addons: {warning}"

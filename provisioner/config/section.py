@@ -17,6 +17,7 @@ from pydantic import (
 from provisioner.config.faults import Fault, InvalidSpecError, nearest
 from provisioner.config.tree import fold, is_empty
 from provisioner.config.values import mapping
+from provisioner.secrecy import masked
 
 S = TypeVar("S", bound="Section")
 
@@ -80,9 +81,9 @@ class Section(BaseModel):
         for key in given:
             name = fields.get(fold(key))
             if name is None:
-                faults.append(Fault((key,), f"unknown key; {cls._advice_for(key)}"))
+                faults.append(Fault((key,), f"unknown key; {cls._advice_for(key)}", of_key=True))
             elif spellings.setdefault(name, key) != key:
-                faults.append(Fault((key,), f"repeats the key {spellings[name]}"))
+                faults.append(Fault((key,), f"repeats the key {spellings[name]}", of_key=True))
         return {name: given[key] for name, key in spellings.items() if not is_empty(given[key])}, faults
 
     @classmethod
@@ -98,6 +99,9 @@ class Section(BaseModel):
             return f"indent it under its section, such as {homes[0]}"
         meant = meant or nearest(key, names)
         return f"did you mean {meant}?" if meant else f"the keys here are {', '.join(names)}"
+
+    def __repr_args__(self) -> Iterator[tuple[str | None, Any]]:
+        return ((name, masked(value, name)) for name, value in super().__repr_args__())
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and vars(other) == vars(self)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, PrivateAttr
 
-from provisioner.config import availability, fields, rules, secrecy
+from provisioner import secrecy
+from provisioner.config import availability, fields, rules
 from provisioner.config.access import Expose
 from provisioner.config.addons import Addons, addons
 from provisioner.config.faults import MAX_LISTED, Fault, InvalidSpecError
@@ -68,9 +70,12 @@ class ClusterSpec(Section):
     hooks: Annotated[Hooks, BeforeValidator(Hooks.of)] = setting({}, "Playbooks of your own.")
     expose: Annotated[Expose, BeforeValidator(Expose.of)] | None = setting(None, "Ports to open on the host.")
     autostart: fields.Switch = setting(False, "Whether the cluster starts with the host.")
-    ttl: fields.Duration | None = setting(None, "The age at which `cleanup --expired` removes the cluster.")
+    ttl: fields.Lifetime | None = setting(
+        None, "The age, or the date, at which `cleanup --expired` removes the cluster."
+    )
 
     _notes: tuple[str, ...] = PrivateAttr(())
+    _file: Path | None = PrivateAttr(None)
 
     def __init__(self, /, **given: Any) -> None:
         faults = self._read_what_is_sound(given)
@@ -118,6 +123,16 @@ class ClusterSpec(Section):
     def warnings(self) -> tuple[str, ...]:
         return (*self._notes, *rules.warnings_of(self), *availability.warnings_of(self))
 
+    @property
+    def file(self) -> Path | None:
+        """Where `load` has read it from."""
+        return self._file
+
+    def with_file(self, path: Path) -> ClusterSpec:
+        copy = self.model_copy()
+        copy._file = path
+        return copy
+
     def with_warnings(self, warnings: Iterable[str]) -> ClusterSpec:
         copy = self.model_copy()
         copy._notes = (*self._notes, *warnings)
@@ -126,7 +141,7 @@ class ClusterSpec(Section):
     def to_json(self, *, secrets: bool = False) -> dict[str, Any]:
         """Every key of the file, with the defaults filled in. Credentials are masked unless asked for."""
         document = self.model_dump(mode="json")
-        return document if secrets else secrecy.masked(document)
+        return document if secrets else without_secrets(document)
 
     def to_yaml(self, *, secrets: bool = True) -> str:
         """A cluster file that, with its `secrets`, loads as an equal spec."""
@@ -140,6 +155,11 @@ class ClusterSpec(Section):
 
     def __hash__(self) -> int:
         return hash(self.name)
+
+
+def without_secrets(document: Mapping[str, Any]) -> dict[str, Any]:
+    """For a spec's JSON. A label is public, whatever it is called."""
+    return {key: secrecy.masked(value, by_name=key != "workers") for key, value in document.items()}
 
 
 def _follows_from(fault: Fault, faulty: list[KeyPath]) -> bool:

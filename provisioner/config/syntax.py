@@ -10,10 +10,25 @@ from provisioner.config.faults import Place
 from provisioner.errors import ConfigError
 
 MAX_DEPTH = 32
+# Go's YAML is a port of libyaml, and Ansible uses libyaml itself. PyYAML's own parser refuses more tabs.
+LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+# A CustomResourceDefinition's schema goes far deeper than a cluster file.
+MAX_FOREIGN_DEPTH = 200
 TOO_DEEP = f"is nested deeper than the limit of {MAX_DEPTH} levels"
 
 _NOT_TEXT = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
 _ODD_SPACE = re.compile(r"(^ *|[:-])[\xa0\u2000-\u200b\u202f\u3000]")
+
+
+def compose_all(content: str | bytes) -> list[yaml.Node]:
+    """Each document as a tree of nodes. Raises what `syntax_error` explains."""
+    depth = 0
+    # libyaml composes by recursion, with no regard for the size of the stack.
+    for event in yaml.parse(content, Loader=LOADER):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_FOREIGN_DEPTH:
+            raise RecursionError
+    return list(yaml.compose_all(content, Loader=LOADER))
 
 
 def syntax_error(error: Exception, text: str, source: str) -> ConfigError:

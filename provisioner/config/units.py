@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 import re
-from datetime import timedelta
+from datetime import datetime, timedelta
 from fractions import Fraction
 
 from provisioner.config.faults import shown
-from provisioner.config.values import word
+from provisioner.config.values import text, word
 from provisioner.errors import ConfigError
 
 MIB = 1024**2
@@ -20,7 +20,13 @@ MAX_DURATION = timedelta(days=3650)
 _NUMBER = r"[0-9]{1,18}(?:\.[0-9]{1,9})?"
 _BYTES = {"k": 1024, "m": MIB, "g": GIB, "t": TIB}
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
-_DURATION_PART = rf"({_NUMBER})\s*(d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)\s*"
+_WEEK = 7 * _SECONDS["d"]
+_UNIT = r"w(?:eeks?|ks?)?|d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?"
+_DURATION_PART = rf"({_NUMBER})\s*({_UNIT})\s*"
+_DATE = re.compile(
+    r"(?P<day>[0-9]{4}-[0-9]{2}-[0-9]{2})"
+    r"(?:[t ](?P<time>[0-9]{2}:[0-9]{2}(?::[0-9]{2})?)(?:\.[0-9]+)? ?(?P<zone>z|utc|[-+][0-9]{2}:[0-9]{2})?)?"
+)
 
 
 def size(value: object, *, least: int, bare_limit: int, reason: str = "") -> int:
@@ -65,17 +71,48 @@ def duration(value: object) -> timedelta:
         seconds = Fraction(value.total_seconds())
     else:
         typed = word(value)
-        if not re.fullmatch(f"(?:{_DURATION_PART}){{1,4}}", typed):
-            raise ValueError("must be a duration with a unit, such as 90s, 10m, 8h, 2d or 1h30m")
+        if not re.fullmatch(f"(?:{_DURATION_PART}){{1,5}}", typed):
+            raise ValueError("must be a duration with a unit, such as 90s, 10m, 8h, 2d, 1w or 1h30m")
         parts = re.findall(_DURATION_PART, typed)
-        seconds = sum((Fraction(number) * _SECONDS[unit[0]] for number, unit in parts), Fraction())
+        factors = {**_SECONDS, "w": _WEEK}
+        seconds = sum((Fraction(number) * factors[unit[0]] for number, unit in parts), Fraction())
     if not 0 < seconds <= MAX_DURATION.total_seconds():
         raise ValueError(f"must be above zero and at most {format_duration(MAX_DURATION)}")
     return timedelta(seconds=math.ceil(seconds))
 
 
+def lifetime(value: object) -> timedelta | datetime:
+    """A `ttl`: an age, or a moment. Where it is in doubt, a cluster must not expire sooner than was meant."""
+    if isinstance(value, timedelta):
+        return duration(value)
+    typed = word(value)
+    if match := _DATE.fullmatch(typed):
+        zone = "+00:00" if match["zone"] in ("z", "utc") else match["zone"] or ""
+        try:
+            moment = datetime.fromisoformat(f"{match['day']}T{match['time'] or '23:59:59'}{zone}")
+            return moment if zone else moment.astimezone()
+        except (ValueError, OverflowError) as error:
+            raise ValueError(f"is not a date: {error}") from None
+    if re.search(r"[0-9][-/.][0-9]{1,4}[-/.][0-9]", typed):
+        raise ValueError("must be a date as YEAR-MONTH-DAY, such as 2027-01-31 or 2027-01-31 18:00")
+    if re.search(r"[0-9] ?(mo|y)", typed):
+        raise ValueError("months and years differ in length; write days or weeks, such as 30d, or a date")
+    # Beside hours or seconds, an M can only be minutes.
+    if (match := re.search(rf"({_NUMBER})\s*M(?![A-Za-z])", text(value))) and not re.search(
+        r"[0-9] ?[hs]", typed
+    ):
+        raise ValueError(
+            f"is ambiguous, as M may be minutes or months; write {match[1]}m for minutes, or else use days"
+        )
+    return duration(value)
+
+
+def format_lifetime(ttl: timedelta | datetime) -> str:
+    return ttl.isoformat() if isinstance(ttl, datetime) else format_duration(ttl)
+
+
 def parse_duration(typed: str) -> timedelta:
-    """Read `90s`, `10m`, `8h`, `2d` or `1h30m`."""
+    """Read `90s`, `10m`, `8h`, `2d`, `1w` or `1h30m`."""
     try:
         return duration(typed)
     except ValueError as error:

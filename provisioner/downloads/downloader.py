@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,6 +20,7 @@ from provisioner.events import Event, OnEvent
 from provisioner.waiting import Deadline
 
 RETRY_PAUSES = (0.5, 1.0, 2.0, 4.0)
+LONGEST_RETRY_AFTER = 300
 _TEXT_LIMIT = 4 << 20
 
 T = TypeVar("T")
@@ -125,10 +125,14 @@ class Downloader:
                     failures, furthest = 0, progress()
                 if failures == len(RETRY_PAUSES):
                     raise
-                self._on_event(Event("info", f"trying again: {error.cause}"))
-                self._deadline.cancelled.wait(
-                    min(RETRY_PAUSES[failures], self._deadline.ends - time.monotonic())
-                )
+                if error.retry_after > self._deadline.or_within(LONGEST_RETRY_AFTER).left > 0:
+                    raise DownloadError(
+                        f"{error.cause}, and asks for a pause of {error.retry_after:.0f} s",
+                        hint="run the command again after that, or pass a longer --timeout",
+                    ) from error
+                pause = max(RETRY_PAUSES[failures], error.retry_after)
+                self._on_event(Event("info", f"trying again in {pause:.1f} s: {error.cause}"))
+                self._deadline.cancelled.wait(min(pause, self._deadline.left))
                 self._deadline.check(error.cause)
                 failures += 1
 

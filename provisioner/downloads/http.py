@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING
 
 from provisioner.errors import DownloadError
@@ -21,7 +22,9 @@ _NETWORK_HINT = "check the network, the proxy variables and --mirror, then run t
 
 
 class TransientError(DownloadError):
-    """The same request may succeed later."""
+    """The same request may succeed later. `retry_after` is how many seconds the server has asked for."""
+
+    retry_after = 0.0
 
 
 class MissingError(DownloadError):
@@ -92,5 +95,18 @@ def _status_error(url: str, response: httpx.Response) -> DownloadError:
     cause = f"cannot download {url}: the server answered {response.status_code} {response.reason_phrase}"
     if response.status_code in (404, 410):
         return MissingError(cause, hint="check the address; a mirror must hold the file under that path")
-    kind = TransientError if response.status_code in _TRANSIENT_STATUSES else DownloadError
-    return kind(cause, hint=_NETWORK_HINT)
+    if response.status_code not in _TRANSIENT_STATUSES:
+        return DownloadError(cause, hint=_NETWORK_HINT)
+    error = TransientError(cause, hint=_NETWORK_HINT)
+    error.retry_after = _seconds(response.headers.get("Retry-After", ""))
+    return error
+
+
+def _seconds(retry_after: str) -> float:
+    """The header holds a number of seconds, or a date."""
+    if retry_after.isdecimal():
+        return float(retry_after)
+    try:
+        return parsedate_to_datetime(retry_after).timestamp() - time.time()
+    except (ValueError, OverflowError):
+        return 0.0

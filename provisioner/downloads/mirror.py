@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from provisioner.secrecy import secrets_in
+
 
 def mirrored(url: str, mirror: str | None) -> str:
-    """Turn `http(s)://HOST/PATH` into `MIRROR/HOST/PATH`, unless it already points at the mirror."""
-    if not mirror:
+    """Turn `http(s)://HOST/PATH` into `MIRROR/HOST/PATH`, unless it already points at the mirror.
+
+    An address with a login or a token stays as it is, as those are for its own server alone."""
+    if not mirror or secrets_in(url):
         return url
     base = mirror.rstrip("/") + "/"
     scheme, _, rest = url.partition("://")

@@ -14,9 +14,11 @@ import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
 
+from provisioner import secrecy
 from provisioner.errors import GuestError
 from provisioner.waiting import Deadline
 
@@ -30,7 +32,25 @@ _INHERITED = {
 }
 _RUNNERS_OWN = {"ANSIBLE_CALLBACK_PLUGINS", "ANSIBLE_STDOUT_CALLBACK", "AWX_ISOLATED_DATA_DIR"}
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_UNKNOWN_PATTERN = re.compile(r"Could not match supplied host pattern, ignoring:\s+(\S+)")
 GRACE = 5
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The `hosts` that tasks ran on, and the `unknown` names after `hosts:`, which the inventory lacks."""
+
+    hosts: frozenset[str] = frozenset()
+    unknown: tuple[str, ...] = ()
+
+
+def variable_in(path: Path) -> str | None:
+    """Ansible puts the value of any of its environment's variables in place of `$NAME` in a path."""
+    for word in re.findall(r"\$\{?\w+", str(path), re.ASCII):
+        name = word.lstrip("${")
+        if name in (*_INHERITED, *_RUNNERS_OWN, "PATH", "LC_ALL") or name.startswith("ANSIBLE_"):
+            return str(word)
+    return None
 
 
 def run_playbook(
@@ -43,7 +63,8 @@ def run_playbook(
     watch: Callable[[], None],
     deadline: Deadline,
     variables: Mapping[str, str] | None = None,
-) -> None:
+    scrub: Callable[[str], str] = secrecy.scrub,
+) -> Outcome:
     """`on_task` gets each host and task. `watch` is called every second, and raises to end the run.
 
     `variables` show on a command line, so none may be a secret.
@@ -54,7 +75,7 @@ def run_playbook(
         log.open("a", buffering=1, encoding="utf-8") as output,
         ThreadPoolExecutor(1) as thread,
     ):
-        run = _Run(Path(scratch), output, on_task)
+        run = _Run(Path(scratch), output, on_task, scrub)
         future = thread.submit(run.start, playbook, inventory, hosts, variables or {})
 
         def pending() -> str | None:
@@ -71,15 +92,20 @@ def run_playbook(
             watch()  # a VM that died explains more than the task that noticed
             node, cause = run.failure or (None, f"ansible-playbook failed: {run.last_line}")
             raise GuestError(cause, node=node, log=log)
+        return Outcome(frozenset(run.hosts), tuple(run.unknown))
 
 
 class _Run:
-    def __init__(self, scratch: Path, output: TextIO, on_task: Callable[[str, str], None]) -> None:
-        self._scratch, self._output, self._on_task = scratch, output, on_task
+    def __init__(
+        self, scratch: Path, output: TextIO, on_task: Callable[[str, str], None], scrub: Callable[[str], str]
+    ) -> None:
+        self._scratch, self._output, self._on_task, self._scrub = scratch, output, on_task, scrub
         self._cancelled = threading.Event()
         self._pid: int | None = None
         self.task = "start Ansible"
         self.last_line = ""
+        self.hosts: set[str] = set()
+        self.unknown: dict[str, None] = {}
         self.failure: tuple[str | None, str] | None = None
 
     def start(
@@ -107,6 +133,7 @@ class _Run:
             "PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)]),
             "LC_ALL": "C.UTF-8",
             "ANSIBLE_CONFIG": str(PLAYBOOKS / "ansible.cfg"),
+            "ANSIBLE_INVENTORY_UNPARSED_FAILED": "true",
             "ANSIBLE_HOME": str(self._scratch / "home"),
             # Where they would be with ANSIBLE_HOME left alone, for the user's hooks.
             "ANSIBLE_COLLECTIONS_PATH": "~/.ansible/collections:/usr/share/ansible/collections",
@@ -135,10 +162,12 @@ class _Run:
             self._pid = event.get("pid")
         if text := _COLOUR.sub("", event.get("stdout", "")).replace("\r", "").strip():
             self.last_line = text.rpartition("\n")[2]
+            self.unknown |= dict.fromkeys(_UNKNOWN_PATTERN.findall(text))
             with contextlib.suppress(OSError):  # a full disk must not abandon a running Ansible
-                self._output.write(text + "\n")
+                self._output.write(self._scrub(text) + "\n")
         if kind == "runner_on_start":
             self.task = data["task"]
+            self.hosts.add(data["host"])
             self._on_task(data["host"], self.task)
         elif kind in ("runner_on_failed", "runner_on_unreachable") and not data.get("ignore_errors"):
             self.failure = data["host"], f"the task “{data['task']}” failed: {_reason(data.get('res', {}))}"

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 import ssl
+import time
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +16,37 @@ from provisioner.reach import Reach
 Object = dict[str, Any]
 
 CONNECT_TIMEOUT = 10
+_FINAL = re.compile(r"admission webhook .* denied|Policy .* denied request|more than one PodDisruptionBudget")
 
 
 class ApiError(GuestError):
     """A server did not answer, or said no."""
+
+
+class DeniedError(ApiError):
+    """The API server has understood a request, and will not carry it out."""
+
+
+class Refusals:
+    """Tells, within one wait, when there is no use in asking again."""
+
+    def __init__(self, request_timeout: float) -> None:
+        # A server that has just started denies everything, until it has read its roles.
+        self._patience = 2 * request_timeout
+        self._last: tuple[str, float] | None = None
+
+    def note(self, error: GuestError | None) -> None:
+        """Takes each poll's error, or None. Raises for one that is final, or stays the same for long."""
+        if not isinstance(error, DeniedError):
+            self._last = None
+            return
+        if self._last is None or self._last[0] != error.cause:
+            self._last = error.cause, time.monotonic()
+        if _FINAL.search(error.cause) or time.monotonic() - self._last[1] >= self._patience:
+            raise GuestError(
+                error.cause,
+                hint="change the webhook, policy or role that denies it, and run the command again",
+            ) from error
 
 
 class _Transport(httpx.BaseTransport):
@@ -41,6 +70,9 @@ class _Transport(httpx.BaseTransport):
 
 class Https:
     """`title` is what errors call the server. `identity` is the path of a certificate, less its suffix."""
+
+    # The statuses with which this server says no, where others mean "not now".
+    denials: tuple[int, ...] = ()
 
     def __init__(
         self, title: str, base: str, authority: Path, identity: Path, timeout: float, reach: Reach
@@ -72,7 +104,8 @@ class Https:
             detail = response.json()["message"]
         except (KeyError, TypeError, ValueError):
             detail = "; ".join(line for line in response.text.splitlines() if line.startswith("[-]"))
-        raise ApiError(f"{self._title} answers {response.status_code} to {method} {url}: {detail[:300]}")
+        kind = DeniedError if response.status_code in self.denials or _FINAL.search(detail) else ApiError
+        raise kind(f"{self._title} answers {response.status_code} to {method} {url}: {detail[:300]}")
 
     def _silent(self, error: Exception) -> ApiError:
         return ApiError(f"{self._title} does not answer: {str(error) or type(error).__name__}")

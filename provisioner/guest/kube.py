@@ -12,6 +12,8 @@ NODES = "/api/v1/nodes"
 
 
 class Kube(Https):
+    denials = (400, 401, 403, 405, 413, 415, 422)
+
     def __init__(self, endpoint: str, pki: Path, timeout: float, reach: Reach = DIRECT) -> None:
         super().__init__("the API server", endpoint, pki / "ca.crt", pki / "admin", timeout, reach)
 

@@ -54,8 +54,8 @@ def upgrade_configuration(plan: Plan) -> str:
 
 
 def etcd_folder(overrides: Mapping[str, Any]) -> str:
-    local = overrides.get("ClusterConfiguration", {}).get("etcd", {}).get("local", {})
-    return str(local.get("dataDir", "/var/lib/etcd")).rstrip("/")
+    local = overrides.get("ClusterConfiguration", {}).get("etcd", {}).get("local") or {}
+    return str(local.get("dataDir") or "/var/lib/etcd").rstrip("/")
 
 
 def standalone_kubelet(plan: Plan) -> Document:

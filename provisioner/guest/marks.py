@@ -21,6 +21,24 @@ def apply(kube: Kube, nodes: Sequence[Node]) -> bool:
     return bool(patches)
 
 
+def difference(node: Node, current: Object) -> tuple[Object, Object] | None:
+    """The labels and taints that `apply` would change, as they are and as they would be."""
+    if (patch := patch_for(node, current)) is None:
+        return None
+    labels, changed = current["metadata"].get("labels", {}), patch["metadata"]["labels"]
+
+    def taints(of: Object) -> list[str]:
+        return [
+            f"{key}={value}:{effect}"
+            for key, value, effect in sorted(_essence(of["spec"].get("taints") or []))
+        ]
+
+    return (
+        {"labels": {key: labels.get(key) for key in changed}, "taints": taints(current)},
+        {"labels": changed, "taints": taints(patch)},
+    )
+
+
 def patch_for(node: Node, current: Object) -> Object | None:
     """The merge patch that gives the Node object the marks of `node`, or None if it has them."""
     metadata = current["metadata"]

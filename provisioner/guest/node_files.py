@@ -9,6 +9,7 @@ import base64
 import hashlib
 import io
 import json
+import shlex
 import tarfile
 from collections.abc import Mapping, Sequence
 
@@ -33,12 +34,10 @@ _TEMPLATES = jinja2.Environment(
 )
 _UNITS = "/etc/systemd/system"
 _SCRIPTS = "/usr/local/sbin"
-_HEAD = b"#!/bin/sh\nset -e\numask 022\nbase64 -d <<END-OF-FILES | tar -x -C /\n"
-_TAIL = f"END-OF-FILES\nexec {_SCRIPTS}/provisioner-activate\n".encode()
 
 
 def node_files(plan: Plan, node: Node, mirror: str | None, pki: Mapping[str, bytes]) -> dict[str, bytes]:
-    """By path on the node. No free text from the cluster file goes through a template."""
+    """By path on the node. Free text from the cluster file reaches a template only in quotes."""
     templates = {
         f"{_SCRIPTS}/provisioner-activate": "activate.sh",
         "/etc/systemd/system.conf.d/provisioner.conf": "shutdown.conf",
@@ -78,11 +77,6 @@ def live_files(plan: Plan, node: Node, mirror: str | None) -> dict[str, bytes]:
     """Those that may change on a node that has been Ready."""
     runtime = {} if node.role is Role.LOAD_BALANCER else registries.node_files(plan, mirror)
     return {path: text.encode() for path, text in runtime.items()} | balancer_files(plan, node)
-
-
-def updated(old: Mapping[str, bytes], live: Mapping[str, bytes]) -> dict[str, bytes]:
-    stale = old.get(registries.LIST_FILE, b"").decode().splitlines()
-    return {path: data for path, data in old.items() if path not in (*stale, *live)} | dict(live)
 
 
 def runtime_digest(plan: Plan, mirror: str | None) -> str:
@@ -132,6 +126,8 @@ def _render(plan: Plan, node: Node, templates: Mapping[str, str], services: Sequ
         "api_port": API_PORT,
         "api_server_port": API_SERVER_PORT,
         "name_port": BALANCER_NAME_PORT,
+        # The folder itself may be a mount point, so only what etcd has put in it is ever removed.
+        "etcd_data": shlex.quote(f"{kubeadm.etcd_folder(plan.spec.kubeadm)}/member"),
         "done_marker": probes.KUBEADM_DONE,
         "kubeadm_log": probes.KUBEADM_LOG,
         "bootstrap_kubeconfig": probes.BOOTSTRAP_KUBECONFIG,
@@ -146,13 +142,8 @@ def _sealed(files: Mapping[str, str], name: str) -> dict[str, bytes]:
 
 def installer(files: Mapping[str, bytes]) -> bytes:
     """A shell script that puts the files in place and into effect."""
-    return _HEAD + base64.encodebytes(archive(files)) + _TAIL
-
-
-def unpacked(script: bytes) -> dict[str, bytes]:
-    packed = base64.decodebytes(script.removeprefix(_HEAD).removesuffix(_TAIL))
-    with tarfile.open(fileobj=io.BytesIO(packed)) as tar:
-        return {f"/{entry.name}": file.read() for entry in tar if (file := tar.extractfile(entry))}
+    packed = base64.encodebytes(archive(files)).decode()
+    return _TEMPLATES.get_template("install.sh.j2").render(packed=packed, scripts=_SCRIPTS).encode()
 
 
 def archive(files: Mapping[str, bytes]) -> bytes:

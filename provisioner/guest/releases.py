@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import base64
+import gzip
+import json
 from datetime import datetime
 
+from provisioner.guest import manifests
 from provisioner.guest.https import Object
 from provisioner.guest.kube import Kube, is_ready, parse_time
 
@@ -19,6 +23,26 @@ def unlock(kube: Kube, name: str, namespace: str) -> None:
     for secret, revision in _revisions(kube, name, namespace).items():
         if revision["metadata"]["labels"].get("status", "").startswith("pending-"):
             kube.delete(f"{_secrets(namespace)}/{secret}")
+
+
+def disown_definitions(kube: Kube, name: str, namespace: str) -> None:
+    """Strike CustomResourceDefinitions from Helm's record of a manifest, so that Helm never deletes them.
+
+    Earlier releases of provisioner left those of a `kind: List` in the chart."""
+    for secret, revision in _revisions(kube, name, namespace).items():
+        # Helm encodes its record once, and the Secret does so again.
+        record = json.loads(gzip.decompress(base64.b64decode(base64.b64decode(revision["data"]["release"]))))
+        templates = [template["name"] for template in record["chart"].get("templates") or ()]
+        if (record["chart"]["metadata"]["name"], templates) != (
+            manifests.CHART["name"],
+            [manifests.TEMPLATE],
+        ):
+            continue
+        old = record.get("manifest", "")
+        if (new := manifests.without_definitions(old)) != old:
+            packed = gzip.compress(json.dumps(record | {"manifest": new}).encode())
+            data = {"release": base64.b64encode(base64.b64encode(packed)).decode()}
+            kube.patch(f"{_secrets(namespace)}/{secret}", {"data": data})
 
 
 def is_uninstalling(kube: Kube, name: str, namespace: str) -> bool:

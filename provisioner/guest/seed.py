@@ -105,5 +105,16 @@ def write_iso(seed: Seed, output: BinaryIO, payload: Mapping[str, Path] | None =
     return size
 
 
+def host_key_in(image: bytes) -> str | None:
+    """The private host key on a seed disk, unless that is damaged."""
+    iso, user_data = pycdlib.PyCdlib(), io.BytesIO()
+    try:
+        iso.open_fp(io.BytesIO(image))
+        iso.get_file_from_iso_fp(user_data, rr_path="/user-data")
+        return str(json.loads(user_data.getvalue().partition(b"\n")[2])["ssh_keys"]["ed25519_private"])
+    except (pycdlib.pycdlibexception.PyCdlibException, KeyError, ValueError):
+        return None
+
+
 def _json(document: object) -> str:
     return json.dumps(document, indent=1, ensure_ascii=False) + "\n"

@@ -27,6 +27,8 @@ class Settings:
     cache_dir: Path
     subnets: IPv4Network | None
     pace: Pace = "auto"
+    # Whether this command was given `state_dir`, which then counts for more than the folder on record.
+    state_dir_given: bool = False
 
 
 @dataclass(frozen=True)
@@ -73,4 +75,7 @@ def load_settings(**flags: str | Path | None) -> Settings:
     for given in chosen.values():
         if any(character < " " for character in given.text):
             raise ConfigError(f"{given.origin}: the value holds a control character", hint="remove it")
-    return Settings(**{name: _KEYS[name].parse(given) for name, given in chosen.items()})
+    return Settings(
+        **{name: _KEYS[name].parse(given) for name, given in chosen.items()},
+        state_dir_given=chosen["state_dir"].origin in ("--state-dir", _KEYS["state_dir"].variable),
+    )

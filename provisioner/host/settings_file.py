@@ -8,6 +8,7 @@ from pathlib import Path
 
 import yaml
 
+from provisioner.config.syntax import compose_all
 from provisioner.errors import ConfigError
 from provisioner.host.setting_values import Given
 
@@ -61,13 +62,15 @@ def _compose(path: Path, required: bool) -> yaml.Node | None:
     if len(content) > _SIZE_LIMIT:
         raise ConfigError(f"{path} is over {_SIZE_LIMIT >> 10} KiB", hint="check that it is the right file")
     try:
-        root: yaml.Node | None = yaml.compose(content, Loader=yaml.SafeLoader)
+        roots = compose_all(content)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise ConfigError(f"{path}{line}: not valid YAML: {error.problem}", hint=_FORM) from error
     except (yaml.YAMLError, RecursionError) as error:
         raise ConfigError(f"{path} is not valid YAML", hint=f"{_FORM}, in UTF-8") from error
-    return root
+    if len(roots) > 1:
+        raise ConfigError(f"{path} holds more than one YAML document", hint="remove the `---` between them")
+    return next(iter(roots), None)
 
 
 def _is_null(node: yaml.Node) -> bool:

@@ -151,7 +151,13 @@ class Domains:
             domain = self._get(uuid)
             saved = domain.hasManagedSaveImage()
             domain.create()
-            return not saved
+            unplugged = saved and not _is_connected(ET.fromstring(domain.XMLDesc()))
+        # Saved memory comes back as it was, which may be paused, or with the cable pulled.
+        if saved:
+            self.resume(uuid)
+        if unplugged:
+            self.set_link(uuid, up=True)
+        return not saved
 
     def pause(self, uuid: UUID) -> None:
         if self.power(uuid) is Power.RUNNING:
@@ -225,6 +231,12 @@ def _describe(domain: libvirt.virDomain) -> SeenDomain:
     files = tuple(source.attrib["file"] for source in root.iterfind("devices/disk//source[@file]"))
     cluster, node = metadata.from_xml(root)
     if cluster and node and uuid == names.vm_uuid(cluster.uuid, node.name):
-        connected = root.find("devices/interface[1]/link[@state='down']") is None
-        return SeenNode(name, uuid, power, cpus, memory, cluster, node, connected, files=files)
+        connected, autostart = _is_connected(root), bool(domain.autostart())
+        return SeenNode(
+            name, uuid, power, cpus, memory, cluster, node, connected, files=files, autostart=autostart
+        )
     return SeenDomain(name, uuid, power, cpus, memory, files=files)
+
+
+def _is_connected(root: ET.Element) -> bool:
+    return root.find("devices/interface[1]/link[@state='down']") is None

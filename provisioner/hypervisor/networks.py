@@ -128,6 +128,7 @@ def _describe(network: libvirt.virNetwork) -> SeenNetwork:
         active=bool(network.isActive()),
         cluster=cluster if cluster and cluster.uuid == uuid else None,
         here=metadata.here(root),
+        autostart=bool(network.autostart()),
     )
 
 

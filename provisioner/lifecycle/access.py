@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from provisioner.errors import HypervisorError, NotFoundError, RefusedError
+from provisioner.host import facts
 from provisioner.lifecycle import power
 from provisioner.lifecycle.session import Session
 from provisioner.plan.addresses import API_PORT, Addresses
@@ -89,9 +91,12 @@ def ssh_command(cluster: SeenCluster, node: str | None, command: Sequence[str]) 
 
 
 def _present(record: ClusterRecord, path: Path) -> Path:
-    if Folder(record.folder).state_of(record.uuid) is None or not path.exists():
-        raise NotFoundError(
-            f"{path} is missing, or only {record.owner} may read it",
-            hint="`provisioner deploy` writes it again, as long as the folder's keys are there",
-        )
+    folder = Folder(record.folder)
+    if folder.state_of(record.uuid) is None:
+        if not os.access(folder.path, os.R_OK) and record.owner != facts.user():
+            raise NotFoundError(f"{path} is missing, or only {record.owner} may read it")
+        fault = folder.fault(record.uuid)
+        raise NotFoundError(fault.cause, hint=fault.hint)
+    if not path.exists():
+        raise NotFoundError(f"{path} is missing", hint="`provisioner deploy` writes it again")
     return path

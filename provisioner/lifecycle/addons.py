@@ -69,8 +69,10 @@ def _install(run: Run, kubeconfig: Path, release: Release) -> None:
             f"the namespace {namespace} has a Helm release {name} that is not from the cluster's file",
             hint="uninstall it, or give the add-on another name",
         )
-    if name in run.state().addons and ask(releases.is_uninstalling):
-        _remove(run, kubeconfig, release)
+    if name in run.state().addons:
+        ask(releases.disown_definitions)
+        if ask(releases.is_uninstalling):
+            _remove(run, kubeconfig, release)
 
     def attempt(seconds: float, watch: Callable[[], None]) -> None:
         ask(releases.unlock)
@@ -84,6 +86,8 @@ def _install(run: Run, kubeconfig: Path, release: Release) -> None:
 
 
 def _remove(run: Run, kubeconfig: Path, release: Release) -> None:
+    disown = partial(releases.disown_definitions, run.guests.kube, release.name, release.namespace)
+    run.guests.retry([run.api_server], disown)
     _record(run, release.name, Installed(release.namespace))
     _with_helm(run, release, partial(run.charts.helm.uninstall, kubeconfig, release.name, release.namespace))
     _record(run, release.name, None)
@@ -99,7 +103,8 @@ def _with_helm(run: Run, release: Release, attempt: Callable[[float, Callable[[]
 
     def pending() -> str | None:
         try:
-            attempt(release.timeout or tuning.addon, partial(run.guests.check_alive, [run.api_server]))
+            seconds = release.timeout or max(tuning.addon, run.session.deadline.or_within(0).left)
+            attempt(seconds, partial(run.guests.check_alive, [run.api_server]))
         except HelmError as error:
             if not (next(tries) and _PASSING.search(error.cause)):
                 raise
@@ -114,6 +119,6 @@ def _with_helm(run: Run, release: Release, attempt: Callable[[float, Callable[[]
             lines += releases.complaints(run.guests.kube, release.namespace, began)
         kind = DeadlineError if isinstance(error, DeadlineError) else GuestError
         raise kind(
-            charts.scrubbed("\n  ".join(lines), release),
+            "\n  ".join(lines),
             hint="correct the cause, and deploy again to try it again",
         ) from None

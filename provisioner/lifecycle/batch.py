@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
@@ -73,10 +72,6 @@ def deploy_all(
     at_once: int,
     cancel: threading.Event,
 ) -> list[Deployment]:
-    if repeated := [name for name, count in Counter(spec.name for spec in specs).items() if count > 1]:
-        raise ConfigError(
-            f"more than one cluster is named {', '.join(repeated)}", hint="give each its own name"
-        )
     if at_once < 1:
         raise ConfigError(f"cannot deploy {at_once} clusters at once", hint="ask for 1 or more")
     with ThreadPoolExecutor(at_once) as pool:

@@ -2,40 +2,54 @@
 
 from __future__ import annotations
 
-import contextlib
 from dataclasses import replace
 
-from provisioner.errors import GuestError
-from provisioner.guest import coredns, kube, marks, node_files, probes
-from provisioner.lifecycle import draining, exposing, quorum, ready, upgrade
-from provisioner.lifecycle.crashes import Crashes, CrashLoopError
+from provisioner.guest import coredns, kube, marks, node_files
+from provisioner.lifecycle import credentials, draining, exposing, quorum, ready, upgrade
+from provisioner.lifecycle.crashes import Crashes, run_kubeadm
 from provisioner.lifecycle.guests import members
 from provisioner.lifecycle.run import Run
+from provisioner.plan.cluster import Plan
+from provisioner.plan.nodes import Node
 from provisioner.plan.records import Role
+from provisioner.state.folder import State
 
 
 def configure(run: Run) -> None:
-    plan, state = run.plan, run.state()
-    digests = {
-        "balanced": node_files.balancer_digest(plan),
-        "runtime": node_files.runtime_digest(plan, state.mirror),
-    }
-    holders = {
-        "balanced": plan.having(plan.layout.balancer),
-        "runtime": tuple(node for node in plan.nodes if node.role is not Role.LOAD_BALANCER),
-    }
-    stale = [key for key, digest in digests.items() if getattr(state, key) != digest]
+    plan = run.plan
+    stale, old = _stale_digests(plan, run.state()), outdated_nodes(plan, run.state())
     run.update(**dict.fromkeys(stale))
     # These first, or a new balancer would hear from no peer, and take the API address.
-    if old := [
-        node for node in plan.awake if node.provisioned and any(node in holders[key] for key in stale)
-    ]:
+    for node in old:
+        credentials.write_update(run, node)
+    if old:
         run.guests.play("configure.yml", members(old), plan.tuning.kubeadm)
     if vms := members(run.new_nodes):
         run.changed = True
         run.guests.play("configure.yml", vms, plan.tuning.kubeadm)
-    reached = [key for key in stale if not any(node.name in plan.resting for node in holders[key])]
-    run.update(**{key: digests[key] for key in reached})
+    missed = [key for key in stale if any(node.name in plan.resting for node in _holders(plan, key))]
+    run.update(**{key: digest for key, digest in stale.items() if key not in missed})
+
+
+def outdated_nodes(plan: Plan, state: State) -> list[Node]:
+    """Those that have been Ready, and may lack a change to the balancers, the mirrors or the proxy."""
+    holders = [node for key in _stale_digests(plan, state) for node in _holders(plan, key)]
+    return [node for node in plan.awake if node.provisioned and node in holders]
+
+
+def _stale_digests(plan: Plan, state: State) -> dict[str, str]:
+    """By the state's field, the digests that it should have and has not."""
+    digests = {
+        "balanced": node_files.balancer_digest(plan),
+        "runtime": node_files.runtime_digest(plan, state.mirror),
+    }
+    return {key: digest for key, digest in digests.items() if getattr(state, key) != digest}
+
+
+def _holders(plan: Plan, digest: str) -> tuple[Node, ...]:
+    if digest == "balanced":
+        return plan.having(plan.layout.balancer)
+    return tuple(node for node in plan.nodes if node.role is not Role.LOAD_BALANCER)
 
 
 def start_etcd(run: Run) -> None:
@@ -49,20 +63,14 @@ def start_etcd(run: Run) -> None:
             quorum.announce(guests, every, vm)
             guests.play("etcd.yml", [vm], guests.tuning.kubeadm)
         guests.session.say("waiting for etcd", vm.name)
-        quorum.await_vote(guests, every, vm, Crashes(guests, [vm]).check)
+        quorum.await_vote(guests, every, vm, Crashes(guests, [vm], with_pods=[vm]).check)
 
 
 def initialise(run: Run) -> None:
     if run.plan.founder is None:
         return
     first = members([run.plan.founder])
-    try:
-        run.guests.play("init.yml", first, run.plan.tuning.kubeadm, Crashes(run.guests, first).check)
-    except CrashLoopError:
-        # kubeadm would go on waiting for minutes, and the next deploy with it.
-        with contextlib.suppress(GuestError):
-            probes.stop_kubeadm(run.guests.shell(first[0]))
-        raise
+    run_kubeadm(run.guests, "init.yml", first, with_pods=first)
     if not run.state().initialised:
         # A controller manager that restarted, as it may beside a slow API server, would wait for its own old
         # lease to run out. There is no other one yet, and one that holds the lease simply makes it again.
@@ -78,7 +86,7 @@ def settle(run: Run) -> None:
     if run.state().changing and plan.was_ready:
         # First, as a drained node may be the only one that DNS can run on.
         draining.uncordon(run.guests, nodes)
-    ready.wait(run.guests, plan.spec.to_json(), nodes, dead=run.dead, whole=not plan.resting)
+    ready.wait(run.guests, plan.spec.to_json(secrets=True), nodes, dead=run.dead, whole=not plan.resting)
     run.changed |= bool(run.guests.retry(nodes, lambda: marks.apply(run.guests.kube, plan.nodes)))
     run.update(joined=run.state().joined | {vm.name for vm in nodes})
     for node in run.session.find(plan.record.name).nodes:

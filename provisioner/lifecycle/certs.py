@@ -12,7 +12,7 @@ from cryptography import x509
 
 from provisioner.errors import ConflictError, GuestError, UnconfirmedError
 from provisioner.guest import certificates
-from provisioner.lifecycle import power, quorum, ready, status
+from provisioner.lifecycle import key_recovery, power, quorum, ready, status
 from provisioner.lifecycle.guests import Guests, Member, deployed, guests_of, members
 from provisioner.lifecycle.session import Session, now
 from provisioner.plan.addresses import Addresses
@@ -74,6 +74,7 @@ def renew(session: Session, name: str, *, yes: bool, overcommit: bool) -> None:
             raise UnconfirmedError(
                 "this restarts the control plane and every kubelet", hint="pass --yes to go ahead"
             )
+        key_recovery.recover(session, cluster)
         serving = status.status(cluster, session.site, patient=True).tolerates
         vms = members(_holders(cluster))
         with session.phase("renew"):

@@ -11,18 +11,17 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 
-from provisioner.config import secrecy
-from provisioner.downloads import mirrored
+from provisioner.downloads import file_digest, mirrored
 from provisioner.downloads.helm import fetch_helm, fetch_oci_chart
 from provisioner.downloads.http import MissingError
-from provisioner.errors import ConfigError, DownloadError
+from provisioner.errors import ConfigError, DownloadError, StorageError
 from provisioner.guest import manifests
 from provisioner.guest.helm import OLDEST, Helm, HelmError, version_of
 from provisioner.lifecycle import sources
-from provisioner.lifecycle.redaction import redact
 from provisioner.lifecycle.session import Session
-from provisioner.plan.cluster import Change
+from provisioner.plan.changes import Change
 from provisioner.plan.releases import Release
+from provisioner.state import chart_files
 from provisioner.state.folder import Installed
 
 _ABSENT = ("not found", "no chart version found", "no chart name found", "404", "could not locate")
@@ -35,9 +34,10 @@ def digest(release: Release) -> str:
     state = hashlib.sha256(json.dumps([parts, release.values, release.objects]).encode())
     for root in (each for each in (source.chart, source.manifest, *release.values) if _is_local(each)):
         try:
-            for path in sorted(Path(str(root)).rglob("*")) or [Path(str(root))]:
-                if not path.is_dir() and ".git" not in path.relative_to(str(root)).parts:
-                    state.update(bytes(path) + hashlib.sha256(path.read_bytes()).digest())
+            for path in chart_files.listing(Path(str(root))):
+                state.update(bytes(path) + bytes.fromhex(file_digest(path, "sha256")))
+        except StorageError as error:
+            raise ConfigError(f"the add-on {release.name}: {error.cause}") from error
         except OSError as error:
             raise ConfigError(
                 f"the add-on {release.name}: cannot read {error.filename}: {error.strerror}"
@@ -70,20 +70,6 @@ def changes(releases: Sequence[Release], installed: Mapping[str, Installed]) -> 
     yield from (Change("delete", "addon", name) for name in gone)
     for name in (release.name for release in due(releases, installed)):
         yield Change("update" if name in installed and name not in gone else "create", "addon", name)
-
-
-def scrubbed(text: str, release: Release) -> str:
-    """Helm may quote a value in an error."""
-    given = {
-        "addons": [
-            release.source.manifest,
-            list(release.values),
-            {"password": list(release.source.login or ())[1:]},
-        ]
-    }
-    for secret in sorted(secrecy.secrets_in(given), key=len, reverse=True):
-        text = text.replace(secret, secrecy.MASK) if len(secret) > 3 else text
-    return redact(text)
 
 
 @dataclass(frozen=True)
@@ -120,7 +106,7 @@ class Charts:
             try:
                 self._ready[key] = self._fetch(release, tool)
             except (HelmError, DownloadError) as error:
-                cause = scrubbed(f"the add-on {release.name} cannot be fetched: {error.cause}", release)
+                cause = f"the add-on {release.name} cannot be fetched: {error.cause}"
                 if isinstance(error, MissingError) or any(words in cause.lower() for words in _ABSENT):
                     raise ConfigError(cause, hint="correct its address, name or version") from None
                 raise DownloadError(cause, hint=error.hint) from None
@@ -137,7 +123,10 @@ class Charts:
                 folder, manifests.write_chart(self._manifest(release), title, release.namespace, folder)
             )
         if _is_local(source.chart):
-            return Chart(Path(source.chart))
+            if not Path(source.chart).is_dir():
+                return Chart(Path(source.chart))
+            chart_files.copy(Path(source.chart), folder := Path(tempfile.mkdtemp(dir=self._scratch.name)))
+            return Chart(folder)
         self._session.say(f"fetching the chart of {release.name}")
         # A login is for its own server's eyes.
         mirror = None if source.login else self._session.settings.mirror

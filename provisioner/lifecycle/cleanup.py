@@ -15,7 +15,7 @@ from provisioner.host import dns, forwarders
 from provisioner.lifecycle import removal, shelf
 from provisioner.lifecycle.session import Session, similar
 from provisioner.plan import names
-from provisioner.plan.cluster import Change
+from provisioner.plan.changes import Change
 from provisioner.plan.records import ClusterRecord
 from provisioner.plan.seen import SeenCluster, SeenHost, SeenNode
 from provisioner.state import kubeconfigs
@@ -31,7 +31,11 @@ class Removal:
     similar: tuple[str, ...] = ()
 
     def to_json(self) -> dict[str, object]:
-        return {"name": self.name, "changes": [vars(c) for c in self.changes], "similar": list(self.similar)}
+        return {
+            "name": self.name,
+            "changes": [c.to_json() for c in self.changes],
+            "similar": list(self.similar),
+        }
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,7 @@ def cleanup(
     cluster = host.cluster(name)
     if cluster and not force:
         session.require_owner(cluster.record, hint="pass --force to remove it all the same")
-    folder = Folder(cluster.record.folder if cluster else (session.settings.state_dir / name).resolve())
+    folder = _folder(session, name, cluster)
     uuid = cluster.record.uuid if cluster else _unrecorded(session, name, folder)
     if uuid is None:
         if not dry_run:
@@ -64,7 +68,7 @@ def cleanup(
     with ExitStack() as stack:
         if not dry_run and folder.state_of(uuid):
             try:
-                stack.enter_context(session.lock(folder))
+                stack.enter_context(session.lock(folder, "cleanup"))
             except FileNotFoundError:
                 session.say("another command has removed the folder")
         host = session.look_for(lambda record: record.name == name)
@@ -72,12 +76,25 @@ def cleanup(
         if chosen_as and (cluster is None or cluster.record != chosen_as):
             raise ConflictError("the cluster has changed since it was chosen", hint="run cleanup again")
         _refuse_shared_disks(host, name, uuid)
+        if not dry_run:
+            # A pool that was undefined is defined again now, while the VMs still tell where their disks are.
+            for there in session.hosts.values():
+                removal.pool(there, name, uuid)
         steps = list(_steps(session, name, uuid, cluster, folder))
         if not dry_run:
             with session.phase("cleanup"):
                 _sweep(session)
                 _take(session, steps)
     return Removal(name, tuple(Change("delete", step.kind, step.name) for step in steps))
+
+
+def _folder(session: Session, name: str, cluster: SeenCluster | None) -> Folder:
+    """The one on record, unless it has been moved to the state folder."""
+    here = Folder(Path(os.path.realpath(session.settings.state_dir / name)))
+    if cluster is None:
+        return here
+    recorded, uuid = Folder(cluster.record.folder), cluster.record.uuid
+    return here if here.state_of(uuid) and not recorded.state_of(uuid) else recorded
 
 
 def _refuse_shared_disks(host: SeenHost, name: str, uuid: UUID) -> None:
@@ -138,8 +155,11 @@ def _steps(
                 yield _Step("expose", ", ".join(ports), partial(forwarders.converge, there.site, uuid, ()))
     for node in cluster.nodes if cluster else ():
         yield _Step("vm", node.name, partial(hypervisor.domains.remove, node.uuid))
-    for uri, pool in removal.pools(session, uuid).items():
-        yield _Step("pool", _at(pool.name, uri), pool.remove, guarded=True)
+    for uri, there in session.hosts.items():
+        if there.hypervisor.storage.find(names.pool_uuid(uuid)) or removal.stray_folder(there, name, uuid):
+            yield _Step(
+                "pool", _at(names.pool(name), uri), partial(_remove_pool, there, name, uuid), guarded=True
+            )
     for uri, cause in cluster.silent.items() if cluster else ():
         yield _Step("host", uri, partial(_report_silence, cause))
     if installed := dns.installed(str(uuid)):
@@ -151,7 +171,7 @@ def _steps(
     if folder.state_of(uuid) or (cluster and _is_empty(session, folder)):
         yield _Step("folder", str(folder.path), folder.remove, guarded=True)
     elif _may_exist(folder):
-        session.warn(f"{folder.path} stays: it cannot be read, or does not carry the cluster's UUID")
+        session.warn(f"{folder.path} stays: {folder.fault(uuid).cause}")
     # This host's last: its record leads a second run to the others.
     for uri, there in reversed(session.hosts.items()):
         networks = there.hypervisor.networks
@@ -159,6 +179,11 @@ def _steps(
             yield _Step(
                 "network", _at(names.network(name), uri), partial(networks.remove, uuid), guarded=True
             )
+
+
+def _remove_pool(session: Session, name: str, uuid: UUID) -> None:
+    if pool := removal.pool(session, name, uuid):
+        pool.remove()
 
 
 def _at(name: str, uri: str | None) -> str:

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 
+from provisioner.config import ClusterSpec
 from provisioner.guest import access, node_files
-from provisioner.lifecycle.guests import members
+from provisioner.lifecycle.guests import Member, deployed, members
 from provisioner.lifecycle.removal import remove_nodes
 from provisioner.lifecycle.run import Run
-from provisioner.plan.nodes import Node
-from provisioner.plan.records import Role
+from provisioner.lifecycle.session import Session
+from provisioner.plan.cluster import Plan
+from provisioner.plan.nodes import Node, plan_nodes
+from provisioner.plan.records import ClusterRecord, Role
+from provisioner.plan.seen import SeenCluster
 from provisioner.state import files, hook_files, keys, kubeconfigs, pki
 from provisioner.state.folder import Folder
 
@@ -26,33 +31,47 @@ def write(run: Run) -> None:
     # These VMs go before the spec that they were made from is forgotten.
     remove_nodes(run.session, plan.discard, "its settings have changed and it was never Ready")
     run.changed |= bool(plan.discard)
-    for playbook in (*run.spec.hooks.before_kubeadm, *run.spec.hooks.after_deploy):
-        run.changed |= hook_files.store(folder, Path(playbook))
+    for hook in run.session.hooks.values():
+        run.changed |= hook_files.store(folder, hook)
     run.remember_plan()
 
-    keys.ssh_key(folder.key)
+    for path in (folder.key, *(folder.host_key(vm.name) for vm in members([*plan.leaving, *plan.nodes]))):
+        keys.ssh_key(path)
     pki.ensure(folder.pki)
-    everyone = members([*plan.leaving, *plan.nodes])
-    host_keys = {vm.address: host_key(folder, vm.name).public for vm in everyone}
-    hosts = {vm.name: vm.address for vm in everyone}
-    contents: dict[Path, str | bytes] = {
-        folder.spec: plan.spec.to_yaml(),
-        folder.kubeconfig: pki.kubeconfig(folder.pki, plan.record.name, plan.addresses.endpoint),
-        folder.known_hosts: access.known_hosts(host_keys),
-        folder.ssh_config: access.ssh_config(
-            hosts, plan.spec.ssh.user, folder.key, folder.known_hosts, run.session.site.jump
-        ),
-        folder.inventory: _inventory(run),
-    }
-    for node in plan.nodes:
-        contents[_installer(folder, node)] = node_files.installer(_node_files(run, node))
-    for path, content in contents.items():
+    for path, content in contents(run.session, plan).items():
         run.changed |= files.write(path, content)
+    for node in (node for node in plan.nodes if not node.provisioned):
+        everything = node_files.node_files(plan, node, run.state().mirror, certificates(run, node))
+        run.changed |= files.write(folder.installer(node.name), node_files.installer(everything))
     run.changed |= kubeconfigs.refresh(plan.record)
 
 
-def host_key(folder: Folder, node: str) -> keys.SshKey:
-    return keys.ssh_key(folder.nodes / f"{node}.host_key")
+def write_update(run: Run, node: Node) -> None:
+    """A node that has been Ready gets only the files that may change. The rest are its own by now."""
+    live = node_files.live_files(run.plan, node, run.state().mirror)
+    files.write(run.folder.installer(node.name), node_files.installer(live))
+
+
+def contents(session: Session, plan: Plan) -> dict[Path, str]:
+    """The files that follow from the plan and the keys."""
+    folder, nodes = Folder(plan.record.folder), members(plan.nodes)
+    everyone = [*members(plan.leaving), *nodes]
+    host_keys = {vm.address: keys.require(folder.host_key(vm.name)).public for vm in everyone}
+    return {
+        folder.spec: plan.spec.to_yaml(),
+        folder.kubeconfig: pki.kubeconfig(folder.pki, plan.record.name, plan.addresses.endpoint),
+        folder.known_hosts: access.known_hosts(host_keys),
+        **_with_paths(session, plan.record, plan.spec.ssh.user, nodes, everyone),
+    }
+
+
+def follow_folder(session: Session, cluster: SeenCluster) -> None:
+    """After a restore, as the snapshot may be from before the folder was moved."""
+    state, spec = deployed(cluster)
+    planned = plan_nodes(ClusterSpec.as_deployed(spec), cluster.record, state.places, cluster.nodes)
+    nodes = members(planned)
+    for path, content in _with_paths(session, cluster.record, spec["ssh"]["user"], nodes, nodes).items():
+        files.write(path, content)
 
 
 def forget(folder: Folder, node: str) -> None:
@@ -70,28 +89,22 @@ def certificates(run: Run, node: Node) -> dict[str, bytes]:
     return {"ca.crt": (folder / "ca.crt").read_bytes()} if node.role is Role.LOAD_BALANCER else {}
 
 
-def _node_files(run: Run, node: Node) -> dict[str, bytes]:
-    """Of a node that has been Ready, only the live files change."""
-    mirror = run.state().mirror
-    if not node.provisioned:
-        return node_files.node_files(run.plan, node, mirror, certificates(run, node))
-    installer = _installer(run.folder, node)
-    old = node_files.unpacked(installer.read_bytes()) if installer.exists() else {}
-    return node_files.updated(old, node_files.live_files(run.plan, node, mirror))
-
-
-def _installer(folder: Folder, node: Node) -> Path:
-    return folder.nodes / f"{node.name}.sh"
-
-
-def _inventory(run: Run) -> str:
+def _with_paths(
+    session: Session, record: ClusterRecord, user: str, nodes: Sequence[Member], everyone: Sequence[Member]
+) -> dict[Path, str]:
+    """The two files that hold the folder's own path."""
+    folder = Folder(record.folder)
     groups = {
         group: {
-            node.name: {"ansible_host": node.address, "node_files_installer": _installer(run.folder, node)}
-            for node in run.plan.nodes
-            if node.role is role
+            vm.name: {"ansible_host": vm.address, "node_files_installer": folder.installer(vm.name)}
+            for vm in nodes
+            if vm.role is role
         }
         for role, group in GROUPS.items()
     }
-    variables = {"cluster_name": run.plan.record.name, "cluster_kubeconfig": run.folder.kubeconfig}
-    return access.inventory(groups, run.folder.ssh_config, variables)
+    hosts = {vm.name: vm.address for vm in everyone}
+    variables = {"cluster_name": record.name, "cluster_kubeconfig": folder.kubeconfig}
+    return {
+        folder.ssh_config: access.ssh_config(hosts, user, folder.key, folder.known_hosts, session.site.jump),
+        folder.inventory: access.inventory(groups, folder.ssh_config, variables),
+    }

@@ -14,6 +14,7 @@ from provisioner.lifecycle import (
     credentials,
     hooks,
     joining,
+    key_recovery,
     machines,
     network,
     planning,
@@ -67,9 +68,15 @@ def prepare(session: Session, spec: ClusterSpec, wishes: Wishes) -> Iterator[Run
             spec = spec.model_copy(update={"kubernetes": version})
             run = stack.enter_context(closing(Run(session, spec, plan, wishes)))
             addons.fetch(run)
-            stack.enter_context(session.lock(run.folder, create=True))
+            stack.enter_context(session.lock(run.folder, wishes.command, create=True))
             stack.enter_context(_leaving_nothing_if_refused(run))
             run.replan()  # whoever held the lock may have changed everything
+            if cluster := run.plan.cluster:
+                going = [
+                    *(each.name for each in run.plan.leaving),
+                    *(n.record.name for n in run.plan.discard),
+                ]
+                run.changed |= key_recovery.recover(session, cluster, going)
             shrink.refuse_unsafe(run)
             upgrade.refuse_unhealthy(run)
             if not wishes.yes:

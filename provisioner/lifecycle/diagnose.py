@@ -12,13 +12,12 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from provisioner.config import secrecy
+from provisioner.config.spec import without_secrets
 from provisioner.config.writing import dump_yaml
 from provisioner.errors import CancelledError, GuestError, ProvisionerError
 from provisioner.guest import evidence
 from provisioner.lifecycle import status
 from provisioner.lifecycle.guests import AT_ONCE, guests_of, members
-from provisioner.lifecycle.redaction import redact
 from provisioner.lifecycle.session import Session
 from provisioner.plan import names
 from provisioner.plan.seen import SeenCluster
@@ -35,7 +34,7 @@ class _Archive:
 
     def add(self, name: str, text: str) -> None:
         """Names come from nodes too, and must not lead out of the folder that this is unpacked in."""
-        data = redact(text).encode(errors="replace")
+        data = self._session.scrub(text).encode(errors="replace")
         entry = tarfile.TarInfo(f"{self._root}/" + re.sub(r"[^\w./@-]|\.(?=\.)", "_", name))
         entry.size, entry.mtime, entry.mode = len(data), int(time.time()), 0o600
         self._tar.addfile(entry, io.BytesIO(data))
@@ -59,6 +58,8 @@ def diagnose(session: Session, name: str, path: Path, *, overwrite: bool) -> Non
     """Takes no lock, so that it works beside a deploy that hangs."""
     cluster = session.find(name)
     session.require_owner(cluster.record)
+    if state := Folder(cluster.record.folder).state_of(cluster.record.uuid):
+        session.hide_secrets_of(state.spec)
     files.check_target(path, overwrite=overwrite)
     with (
         session.phase("diagnose"),
@@ -67,7 +68,7 @@ def diagnose(session: Session, name: str, path: Path, *, overwrite: bool) -> Non
     ):
         archive = _Archive(session, tar, name)
         archive.attempt(
-            "status.json", lambda: json.dumps(status.status(cluster, session.site).to_json(), indent=2)
+            "status.json", lambda: json.dumps(status.current(cluster, session.site).to_json(), indent=2)
         )
         for title, get in (*_from_libvirt(session, cluster), *_from_folder(cluster)):
             archive.attempt(title, get)
@@ -91,7 +92,7 @@ def _from_libvirt(session: Session, cluster: SeenCluster) -> Iterator[tuple[str,
 def _from_folder(cluster: SeenCluster) -> Iterator[tuple[str, Callable[[], str]]]:
     folder = Folder(cluster.record.folder)
     if state := folder.state_of(cluster.record.uuid):
-        yield folder.spec.name, lambda: dump_yaml(secrecy.masked(state.spec or {}))
+        yield folder.spec.name, lambda: dump_yaml(without_secrets(state.spec or {}))
         for path in (folder.inventory, *sorted(folder.logs.glob("*.log"))):
             yield str(path.relative_to(folder.path)), partial(_tail, path)
 

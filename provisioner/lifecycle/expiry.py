@@ -28,7 +28,7 @@ def warning(folder: Folder, cluster: str, served: Mapping[str, str]) -> str | No
 
 def check_not_expired(folder: Folder, cluster: str) -> None:
     """With the administrator's certificate expired, any wait for the API would only run out."""
-    own = renewal.parse((folder.pki / "admin.crt").read_text())
+    own = renewal.parse((folder.pki / "admin.crt").read_text(errors="replace"))
     if own and own.not_valid_after_utc < now():
         raise GuestError(
             f"the cluster's certificates expired on {own.not_valid_after_utc:%Y-%m-%d}", hint=_remedy(cluster)

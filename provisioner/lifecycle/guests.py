@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 from uuid import UUID
 
-from provisioner.errors import ConflictError, DeadlineError, GuestError
+from provisioner.errors import DeadlineError, GuestError
 from provisioner.guest import ansible
 from provisioner.guest.etcd import Etcd
-from provisioner.guest.https import ApiError
+from provisioner.guest.https import ApiError, Refusals
 from provisioner.guest.kube import Kube
 from provisioner.guest.ssh import Shell, UnreachableError
 from provisioner.lifecycle.session import Session
@@ -142,15 +142,19 @@ class Guests:
         self, vms: Sequence[Member], missing: Callable[[], str | None], seconds: float | None = None
     ) -> None:
         """Call until nothing is missing. A server that does not answer counts as something missing."""
+        refusals = Refusals(self.tuning.request)
 
         def pending() -> str | None:
             self.check_alive(vms)
             try:
-                return missing()
+                reason = missing()
             except (ApiError, UnreachableError) as error:
+                refusals.note(error)
                 return str(error)
+            refusals.note(None)
+            return reason
 
-        self.session.deadline.within(seconds or self.tuning.ready).wait(pending, self.tuning.poll)
+        self.session.deadline.or_within(seconds or self.tuning.ready).wait(pending, self.tuning.poll)
 
     def wait_for_ssh(self, vms: Sequence[Member]) -> None:
         """Meanwhile, each VM's console goes to its log."""
@@ -173,7 +177,7 @@ class Guests:
         for vm in vms:
             self.session.say("waiting for SSH", vm.name)
         try:
-            self.session.deadline.within(self.tuning.boot).wait(pending)
+            self.session.deadline.or_within(self.tuning.boot).wait(pending)
         except (DeadlineError, GuestError) as error:
             error.node = error.node or waiting[0].name
             error.log = self._console_log(error.node)
@@ -190,27 +194,31 @@ class Guests:
         watch: Callable[[], None] = lambda: None,
         variables: Mapping[str, str] | None = None,
         also: Sequence[str] = (),
-    ) -> None:
-        """`also` names further hosts that the plays may run on."""
+    ) -> ansible.Outcome:
+        """`also` names further hosts that the plays may run on, as a hook's may. Ours must find a host."""
 
         def check() -> None:
             self.check_alive(vms)
             watch()
 
         try:
-            ansible.run_playbook(
+            outcome = ansible.run_playbook(
                 playbook,
                 self.folder.inventory,
                 [*(vm.name for vm in vms), *also],
                 self.session.log or Path(os.devnull),
                 on_task=lambda node, task: self.session.say(task[:1].lower() + task[1:], node),
                 watch=check,
-                deadline=self.session.deadline.within(seconds),
+                deadline=self.session.deadline.or_within(seconds),
                 variables=variables,
+                scrub=self.session.scrub,
             )
         except DeadlineError as error:
             error.node = ", ".join(vm.name for vm in vms)
             raise
+        if not (outcome.hosts or also):
+            raise GuestError(f"the playbook {playbook} found none of its hosts in {self.folder.inventory}")
+        return outcome
 
     def shut_down(self, vms: Sequence[Member]) -> None:
         shut_down(self.session, vms, self.tuning.shutdown)
@@ -234,11 +242,10 @@ class Guests:
 
 def deployed(cluster: SeenCluster) -> tuple[State, dict[str, Any]]:
     """The folder's state, and the spec in it."""
-    state = Folder(cluster.record.folder).state_of(cluster.record.uuid)
+    folder = Folder(cluster.record.folder)
+    state = folder.state_of(cluster.record.uuid)
     if state is None or state.spec is None:
-        raise ConflictError(
-            f"{cluster.record.folder} no longer holds the cluster's keys", hint="restore the folder first"
-        )
+        raise folder.fault(cluster.record.uuid)
     return state, state.spec
 
 
@@ -271,4 +278,4 @@ def shut_down(session: Session, vms: Sequence[Member], seconds: float) -> None:
 
     for vm in vms:
         session.say("shutting down", vm.name)
-    session.deadline.within(seconds).wait(pending)
+    session.deadline.or_within(seconds).wait(pending)

@@ -14,7 +14,7 @@ from provisioner.guest.serving import CertificateRequest
 from provisioner.lifecycle import ready
 from provisioner.lifecycle.guests import Member, members
 from provisioner.lifecycle.session import now
-from provisioner.plan.addresses import API_SERVER_PORT, Addresses
+from provisioner.plan.addresses import API_SERVER_PORT, KUBELET_PORT, Addresses
 from provisioner.plan.records import Role
 from provisioner.plan.seen import SeenCluster
 from provisioner.reach import Reach
@@ -28,6 +28,7 @@ AT_ONCE = 12
 @dataclass(frozen=True)
 class Health:
     """`live` has the Nodes whose Lease is fresh, unless a `fault` kept the API from answering.
+    The kubelets on the `silent` nodes do not answer, though their Leases may not have run out yet.
     `servers` and `balancers` name the nodes whose API server and haproxy answer.
     `served` has the API servers' certificates."""
 
@@ -39,6 +40,7 @@ class Health:
     servers: frozenset[str] = frozenset()
     balancers: frozenset[str] = frozenset()
     served: dict[str, str] = field(default_factory=dict)
+    silent: frozenset[str] = frozenset()
 
 
 def ask(cluster: SeenCluster, folder: Folder, timeout: float, reach: Reach) -> Health | None:
@@ -75,6 +77,11 @@ def ask(cluster: SeenCluster, folder: Folder, timeout: float, reach: Reach) -> H
             for vm in up
             if vm.name in servers
         }
+        kubelets = {
+            vm.name: pool.submit(certificates.served, reach, vm.address, KUBELET_PORT, timeout)
+            for vm in up
+            if vm.role.in_kubernetes
+        }
         holder = pool.submit(balancer.name_at, reach, addresses.api, timeout) if balancers else None
         found = _ask_api(cluster, api) if servers else Health(fault="no control-plane node is reachable")
         return replace(
@@ -83,10 +90,21 @@ def ask(cluster: SeenCluster, folder: Folder, timeout: float, reach: Reach) -> H
                 f"of the API server on {name}": pem for name, got in served.items() if (pem := got.result())
             },
             etcd=() if isinstance(listed.exception(), ApiError) else tuple(listed.result()),
+            silent=frozenset(
+                name
+                for name, answer in kubelets.items()
+                if name in found.live
+                and _kubelet_port(found.live[name]) == KUBELET_PORT
+                and not answer.result()
+            ),
             holder=holder.result() if holder else None,
             servers=frozenset(name for name, answer in servers.items() if answer.result()),
             balancers=frozenset(name for answer in balancers if (name := answer.result())),
         )
+
+
+def _kubelet_port(node: Object) -> object:
+    return node["status"].get("daemonEndpoints", {}).get("kubeletEndpoint", {}).get("Port")
 
 
 def _ask_api(cluster: SeenCluster, api: kube.Kube) -> Health:

@@ -1,12 +1,12 @@
-"""The phases of a deploy that run the user's own playbooks, from their copies in the cluster's folder."""
+"""The phases of a deploy that run the user's own playbooks."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from provisioner.errors import GuestError
 from provisioner.guest import probes
+from provisioner.lifecycle.credentials import GROUPS
 from provisioner.lifecycle.guests import Member, members
 from provisioner.lifecycle.run import Run
 from provisioner.state import hook_files
@@ -28,12 +28,28 @@ def after_deploy(run: Run) -> None:
     hook_files.keep_only(run.folder, (*hooks.before_kubeadm, *hooks.after_deploy))
 
 
-def _play(run: Run, playbooks: Sequence[str], vms: Sequence[Member]) -> None:
-    for playbook in playbooks:
+def _play(run: Run, copies: Sequence[str], vms: Sequence[Member]) -> None:
+    hooks = {str(hook.copy): hook for hook in run.session.hooks.values()}
+    for hook in (hooks[copy] for copy in copies):
+        title, original = f"the hook {hook.copy.name}", hook_files.original(run.folder, hook)
         run.changed = True
-        run.session.say(f"running the hook {Path(playbook).name}")
+        run.session.say(f"running {title}")
+        if original is None:
+            run.session.warn(
+                f"{title} runs from its copy, which lacks all that is outside the hook's folder or too large"
+            )
         try:
-            run.guests.play(playbook, vms, run.plan.tuning.bake, also=["localhost"])
+            outcome = run.guests.play(
+                str(original or hook.copy), vms, run.plan.tuning.bake, also=["localhost"]
+            )
         except GuestError as error:
-            error.cause = f"the hook {Path(playbook).name}: {error.cause}"
+            error.cause = f"{title}: {error.cause}"
             raise
+        unknown = [name for name in outcome.unknown if name != "localhost"]
+        cause = f"{title} names {', '.join(unknown)}, and the cluster has no such node or group"
+        if unknown and not outcome.hosts:
+            raise GuestError(cause, hint=f"the groups are all, {', '.join(GROUPS.values())}")
+        if unknown:
+            run.session.warn(cause)
+        elif not outcome.hosts:
+            run.session.warn(f"{title} had nothing to run on {', '.join(vm.name for vm in vms)}")

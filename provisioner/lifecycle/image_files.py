@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import gzip
 import hashlib
 import json
+import lzma
 import tarfile
+import zlib
 from pathlib import Path
 from typing import IO
 
@@ -21,6 +24,7 @@ from provisioner.state import files
 
 MANIFEST, DISK, SUMS = "image.json", "disk.qcow2", "SHA256SUMS"
 _BLOCK = 1 << 20
+_CUT_OR_DAMAGED = (EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError)
 
 
 def find(session: Session, digest: str) -> Image:
@@ -60,13 +64,15 @@ def export(session: Session, digest: str, path: Path, *, overwrite: bool) -> Ima
 
 
 def import_(session: Session, path: Path) -> Image:
-    """The whole file is checked before libvirt sees any of it."""
+    """The whole file is checked before libvirt sees any of it. It may have been compressed."""
     try:
-        tar = tarfile.open(path, "r:")  # noqa: SIM115
+        tar = tarfile.open(path)  # noqa: SIM115
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from error
     except tarfile.TarError as error:
         raise _foreign(path) from error
+    except _CUT_OR_DAMAGED as error:
+        raise _damaged(path) from error
     with tar:
         image, disk, size = _verify(session, tar, path)
 
@@ -85,7 +91,7 @@ def import_(session: Session, path: Path) -> Image:
 
 
 def _verify(session: Session, tar: tarfile.TarFile, path: Path) -> tuple[Image, IO[bytes], int]:
-    damaged = ConfigError(f"{path} is truncated or damaged", hint="copy it again, or export it again")
+    damaged = _damaged(path)
 
     def member(name: str, otherwise: ConfigError) -> tuple[IO[bytes], int]:
         entry = tar.next()
@@ -109,7 +115,7 @@ def _verify(session: Session, tar: tarfile.TarFile, path: Path) -> tuple[Image, 
         if sums != _sums(manifest, checksum.hexdigest()):
             raise damaged
         image = images.image_of(json.loads(manifest))
-    except (tarfile.TarError, ValueError) as error:
+    except (tarfile.TarError, ValueError, *_CUT_OR_DAMAGED) as error:
         raise damaged from error
     if image is None or image.recipe != RECIPE:
         raise ConfigError(
@@ -121,6 +127,10 @@ def _verify(session: Session, tar: tarfile.TarFile, path: Path) -> tuple[Image, 
         raise _foreign(path)
     check_self_contained(disk.read(QCOW2_HEADER), str(path))
     return image, disk, size
+
+
+def _damaged(path: Path) -> ConfigError:
+    return ConfigError(f"{path} is truncated or damaged", hint="copy it again, or export it again")
 
 
 def _foreign(path: Path) -> ConfigError:

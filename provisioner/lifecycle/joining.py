@@ -10,6 +10,7 @@ from itertools import zip_longest
 from provisioner.errors import GuestError
 from provisioner.guest import kube, probes, tokens
 from provisioner.lifecycle import quorum
+from provisioner.lifecycle.crashes import run_kubeadm
 from provisioner.lifecycle.guests import Member, members
 from provisioner.lifecycle.run import Run
 from provisioner.plan.records import Role
@@ -46,7 +47,7 @@ def _round(run: Run, server: Sequence[Member], workers: Sequence[Member]) -> Non
         invited = {vm: token for vm in (*server, *workers) if (token := _invite(run, vm))}
         try:
             if invited:
-                guests.play("join.yml", list(invited), guests.tuning.kubeadm)
+                run_kubeadm(guests, "join.yml", list(invited))
         except GuestError as error:
             slow = "Client.Timeout" in error.cause or "deadline exceeded" in error.cause
             if not (tries_left and slow and [error.node] == [vm.name for vm in server]):

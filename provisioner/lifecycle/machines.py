@@ -9,7 +9,7 @@ from dataclasses import replace
 from provisioner.errors import ConfigError
 from provisioner.guest import seed
 from provisioner.hypervisor.storage import Pool
-from provisioner.lifecycle import bake, credentials, power, shelf
+from provisioner.lifecycle import bake, power, removal, shelf
 from provisioner.lifecycle.guests import members
 from provisioner.lifecycle.run import Run
 from provisioner.plan import capacity, names, versions
@@ -95,10 +95,12 @@ def boot(run: Run) -> None:
 
 def _pool(run: Run, host: str | None) -> Pool:
     record = run.plan.record
+    there = run.session.on(host)
+    if run.plan.seen and run.plan.seen.nodes:
+        # If the pool was undefined, this finds the disks where they are.
+        removal.pool(there, record.name, record.uuid)
     folder = run.session.settings.pool_dir / names.pool_folder(record.name, record.uuid)
-    return run.session.on(host).hypervisor.storage.ensure(
-        names.pool(record.name), names.pool_uuid(record.uuid), folder
-    )
+    return there.hypervisor.storage.ensure(names.pool(record.name), names.pool_uuid(record.uuid), folder)
 
 
 def _root_disk(node: Node) -> str:
@@ -130,7 +132,7 @@ def _machine(run: Run, pool: Pool, node: Node, image: Image) -> Machine:
         network=names.network(record.name),
         address=node.address,
         disks=tuple(disks),
-        seed=pool.upload(f"{node.name}.seed.iso", iso, size),
+        seed=pool.upload(names.seed_volume(node.name), iso, size),
         cluster=record,
         node=NodeRecord(
             node.name,
@@ -154,7 +156,7 @@ def _version(run: Run, node: Node) -> str:
 
 def _seed(run: Run, node: Node) -> seed.Seed:
     spec, record = run.plan.spec, run.plan.record
-    host_key = credentials.host_key(run.folder, node.name)
+    host_key = keys.require(run.folder.host_key(node.name))
     builtin = spec.network.cni == "builtin" and node.role.in_kubernetes
     return seed.Seed(
         instance=str(node.uuid),
@@ -163,7 +165,7 @@ def _seed(run: Run, node: Node) -> seed.Seed:
         address=node.address,
         network=run.plan.addresses,
         user=spec.ssh.user,
-        authorized_keys=[keys.ssh_key(run.folder.key).public, *spec.ssh.authorized_keys],
+        authorized_keys=[keys.require(run.folder.key).public, *spec.ssh.authorized_keys],
         host_key_public=host_key.public,
         host_key_private=host_key.private,
         routes=seed.pod_routes(run.plan.addresses, spec.network.pods, node.slot) if builtin else {},

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from ipaddress import IPv4Address
+from pathlib import Path
 
 from provisioner.errors import HypervisorError
 from provisioner.host import dns
@@ -24,7 +25,7 @@ from provisioner.state import files
 def create(run: Run) -> None:
     networks, seen = run.session.hypervisor.networks, run.plan.seen
     if seen is None or seen.network is None:
-        run.session.deadline.within(120).wait(
+        run.session.deadline.or_within(120).wait(
             lambda: _claim(run), interval=0.1 + run.plan.record.uuid.int % 40 / 100
         )
         run.changed = True
@@ -51,36 +52,44 @@ def expose(run: Run) -> None:
 
 def publish(run: Run) -> None:
     record, mode = run.plan.record, run.plan.spec.network.host_dns
-    zone = dns.DnsZone(
-        uuid=str(record.uuid),
-        cluster=record.name,
-        domain=record.domain,
-        gateway=run.plan.addresses.gateway,
-        bridge=names.bridge(record.cidr),
-        cidr=record.cidr,
-        folder=record.folder,
-    )
-    if record.segment:
-        # The network's own name server is not ours to set up.
-        entries = [f"host-record={name},{address}" for address, name in _hosts(run.plan).items()]
-        text = zone.file(*entries, f"address=/apps.{zone.name}/{run.plan.addresses.ingress}")
-        run.changed |= files.write(
-            record.folder / f"libvirt_{record.name}-{record.domain}_dnsmasq.conf", text
-        )
-    else:
-        for name, content in dns.folder_files(zone).items():
-            run.changed |= files.write(record.folder / name, content)
+    for path, content in folder_files(run.plan).items():
+        run.changed |= files.write(path, content)
     if record.segment or run.session.site.jump:
         if mode not in ("auto", "none"):
             run.session.warn("network.host_dns has no effect on a bridge, or on a remote host")
         return
-    outcome = dns.install(zone, mode)
+    outcome = dns.install(_zone(run.plan), mode)
     run.changed |= outcome.changed
     run.session.warn(*outcome.warnings)
 
 
+def folder_files(plan: Plan) -> dict[Path, str]:
+    """The cluster's own files for dnsmasq."""
+    record, zone = plan.record, _zone(plan)
+    if not record.segment:
+        return {record.folder / name: content for name, content in dns.folder_files(zone).items()}
+    # The network's own name server is not ours to set up.
+    entries = [f"host-record={name},{address}" for address, name in _hosts(plan).items()]
+    text = zone.file(*entries, f"address=/apps.{zone.name}/{plan.addresses.ingress}")
+    return {record.folder / f"libvirt_{record.name}-{record.domain}_dnsmasq.conf": text}
+
+
+def _zone(plan: Plan) -> dns.DnsZone:
+    record = plan.record
+    return dns.DnsZone(
+        uuid=str(record.uuid),
+        cluster=record.name,
+        domain=record.domain,
+        gateway=plan.addresses.gateway,
+        bridge=names.bridge(record.cidr),
+        cidr=record.cidr,
+        folder=record.folder,
+    )
+
+
 def match_nodes(session: Session, cluster: SeenCluster) -> None:
-    """After a restore, the network must forget the nodes and the version that came since."""
+    """After a restore, the network must forget the nodes and the version that came since.
+    The VMs have their old copy of the cluster's record back, and get today's again."""
     version = max((node.record.kubernetes for node in cluster.nodes), key=numbers)
     record, networks = replace(cluster.record, kubernetes=version), session.hypervisor.networks
     named = _named(record, members(cluster.nodes))
@@ -88,6 +97,9 @@ def match_nodes(session: Session, cluster: SeenCluster) -> None:
         networks.define(_network(record, cluster.here), named)
     if not record.segment:
         networks.set_hosts(record.uuid, named)
+    for node in cluster.nodes:
+        if node.cluster != record:
+            session.hypervisor.domains.set_records(node.uuid, record, node.record)
 
 
 def _claim(run: Run) -> str | None:

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import os
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from uuid import uuid4
 
 from provisioner.config import ClusterSpec
 from provisioner.errors import ConfigError, ConflictError, RefusedError
+from provisioner.guest import ansible
 from provisioner.host import forwarders
 from provisioner.lifecycle import bridging, charts, sources
 from provisioner.lifecycle.session import Session, now
 from provisioner.lifecycle.wishes import Wishes
-from provisioner.plan import differences
-from provisioner.plan.cluster import Change, Plan, make_plan
+from provisioner.plan import demand, differences
+from provisioner.plan.changes import Change
+from provisioner.plan.cluster import Plan, make_plan
 from provisioner.plan.images import newest_fit
-from provisioner.plan.records import Accel
+from provisioner.plan.records import Accel, ClusterRecord
 from provisioner.plan.request import Request
 from provisioner.plan.seen import SeenCluster, SeenHost, SeenPorts
 from provisioner.state import hook_files, saved
@@ -26,24 +30,28 @@ from provisioner.state.folder import Folder, State
 _UNUSABLE_IN_PATH = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]|\$\{")
 
 
-def first_plan(session: Session, spec: ClusterSpec, wishes: Wishes) -> Plan:
-    """With the checks that are too slow to repeat."""
-    found = plan(session, spec, wishes)
+def first_plan(session: Session, spec: ClusterSpec, wishes: Wishes, earlier: Sequence[Plan] = ()) -> Plan:
+    """With the checks that are too slow to repeat. It settles which folder the command works in."""
+    found = plan(session, spec, wishes, earlier)
+    session.folder = found.record.folder
     session.site.check_forwarding()
     bridging.check(session, found)
     return found
 
 
-def plan(session: Session, spec: ClusterSpec, wishes: Wishes) -> Plan:
-    folder = folder_for(session, spec.name)
+def plan(session: Session, spec: ClusterSpec, wishes: Wishes, earlier: Sequence[Plan] = ()) -> Plan:
+    """What the `earlier` plans of other clusters take is not free."""
+    session.hide_secrets_of(spec.to_json(secrets=True))
     session.links.attach(zone.uri for zone in spec.zones if zone.uri)
     session.links.require_all()
-    host = _survey(session, spec.name)
+    host = demand.with_networks(_survey(session, spec.name), earlier)
     seen = host.cluster(spec.name)
+    folder = _folder_for(session, spec.name, seen)
     state = _state(session, spec.name, folder, seen)
     deployed = state.spec if state else None
+    session.hide_secrets_of(deployed)
     spec = differences.pin(spec, seen.record if seen else None, deployed)
-    spec, uuid = _with_copied_hooks(spec, folder), state.uuid if state else uuid4()
+    spec, uuid = _with_copied_hooks(session, spec, folder), state.uuid if state else uuid4()
     request = Request(
         uuid=uuid,
         folder=folder.path,
@@ -80,27 +88,70 @@ def plan(session: Session, spec: ClusterSpec, wishes: Wishes) -> Plan:
         image = newest_fit(session.hypervisor.images.all(), sources.os_key(spec.os), spec.kubernetes)
         result = make_plan(spec, host, replace(request, image=image)) if image else result
     charts.refuse_holding(result.releases, folder.path)
-    extras = list(charts.changes(result.releases, state.addons if state else {})) if wishes.addons else []
-    if not (state and state.hooked == spec.hooks.after_deploy and all(n.provisioned for n in result.awake)):
+    grows = not all(node.provisioned for node in result.awake)
+    extras = [Change("run", "hook", Path(playbook).name) for playbook in spec.hooks.before_kubeadm if grows]
+    extras += charts.changes(result.releases, state.addons if state else {}) if wishes.addons else []
+    if grows or not (state and state.hooked == spec.hooks.after_deploy):
         extras += [Change("run", "hook", Path(playbook).name) for playbook in spec.hooks.after_deploy]
     return replace(result, changes=(*result.changes, *extras))
 
 
-def _with_copied_hooks(spec: ClusterSpec, folder: Folder) -> ClusterSpec:
-    copies = {
-        stage: tuple(str(hook_files.copy_path(folder, Path(playbook))) for playbook in playbooks)
-        for stage, playbooks in vars(spec.hooks).items()
-    }
+def _with_copied_hooks(session: Session, spec: ClusterSpec, folder: Folder) -> ClusterSpec:
+    def copy(playbook: str) -> str:
+        if playbook not in session.hooks:
+            if variable := ansible.variable_in(Path(playbook)):
+                raise ConfigError(
+                    f"the hook {playbook} has {variable!r} in its path", hint="move or rename it"
+                )
+            session.hooks[playbook] = hook_files.gather(folder, Path(playbook), spec.file)
+        hook = session.hooks[playbook]
+        if hook.left_out:
+            session.warn(
+                f"too large for the copy of the hook {hook.copy.name}, so that edits there go unnoticed:"
+                f" {', '.join(hook.left_out[:10])}; a hook is best kept in a folder of its own"
+            )
+        return str(hook.copy)
+
+    copies = {stage: tuple(map(copy, playbooks)) for stage, playbooks in vars(spec.hooks).items()}
     return spec.model_copy(update={"hooks": spec.hooks.model_copy(update=copies)})
 
 
-def folder_for(session: Session, name: str) -> Folder:
-    path = session.folder or (session.settings.state_dir / name).resolve()
-    if found := _UNUSABLE_IN_PATH.search(str(path)):
+def _folder_for(session: Session, name: str, seen: SeenCluster | None) -> Folder:
+    """With no --state-dir, a user's own cluster stays in the folder on record, unless that has moved here."""
+    path = session.folder or _real(session.settings.state_dir / name)
+    if seen and not (session.folder or session.settings.state_dir_given):
+        record, recorded = seen.record, _real(seen.record.folder)
+        moved_here = Folder(path).state_of(record.uuid) and not Folder(recorded).state_of(record.uuid)
+        if record.owner == session.site.user() and recorded != path and not moved_here:
+            session.say(f"the cluster exists, and its folder is {recorded}")
+            path = recorded
+    found = _UNUSABLE_IN_PATH.search(str(path))
+    if unusable := found[0] if found else ansible.variable_in(path):
         raise ConfigError(
-            f"the folder {str(path)!r} has {found[0]!r} in its path", hint="choose another --state-dir"
+            f"the folder {str(path)!r} has {unusable!r} in its path", hint="choose another --state-dir"
         )
     return Folder(path)
+
+
+def _real(path: Path) -> Path:
+    """Unlike Path.resolve, this leaves a loop of links for a later step to name."""
+    return Path(os.path.realpath(path))
+
+
+def _check_move(session: Session, record: ClusterRecord, folder: Folder) -> None:
+    """A folder that carries the cluster's UUID is adopted, unless it is one of two."""
+    if _real(record.folder) == _real(folder.path):
+        return
+    if record.owner != session.site.user() or not folder.state_of(record.uuid):
+        raise ConflictError(
+            f"a cluster of this name exists, with the folder {record.folder} (user {record.owner})",
+            hint="choose another name, or deploy with that folder's parent as --state-dir",
+        )
+    if Folder(record.folder).state_of(record.uuid):
+        raise ConflictError(
+            f"{folder.path} is a copy of the cluster's folder, {record.folder}, which is still there",
+            hint="leave out --state-dir, or move the old folder away to have this one adopted",
+        )
 
 
 def choose_accel(session: Session) -> Accel:
@@ -144,12 +195,8 @@ def _survey(session: Session, name: str) -> SeenHost:
 
 def _state(session: Session, name: str, folder: Folder, seen: SeenCluster | None) -> State | None:
     """The folder's state, once it is certain that folder and libvirt speak of the same cluster."""
-    if seen and seen.record.folder != folder.path:
-        raise ConflictError(
-            f"a cluster of this name exists, with the folder {seen.record.folder} (user {seen.record.owner})",
-            hint="choose another name, or deploy with that folder's parent as --state-dir",
-        )
     if seen:
+        _check_move(session, seen.record, folder)
         session.require_owner(seen.record)
     try:
         state = folder.read()
@@ -157,11 +204,8 @@ def _state(session: Session, name: str, folder: Folder, seen: SeenCluster | None
         foreign = state is None and not folder.is_blank() and (state := folder.read()) is None
     except PermissionError as error:
         raise ConflictError(f"{folder.path} is not yours to read", hint="choose another name") from error
-    start_over = f"run `provisioner cleanup {name}`, and deploy again"
     if seen and (state is None or state.uuid != seen.record.uuid):
-        raise ConflictError(
-            f"the cluster exists, but {folder.path} no longer holds its keys", hint=start_over
-        )
+        raise folder.fault(seen.record.uuid)
     if foreign or (state and state.name != name):
         raise ConflictError(
             f"{folder.path} exists, and is not this cluster's folder",
@@ -172,11 +216,5 @@ def _state(session: Session, name: str, folder: Folder, seen: SeenCluster | None
             f"{folder.path} belongs to a cluster on {', '.join(state.uris)}",
             hint="pass that as --connect, or choose another name",
         )
-    if seen and seen.nodes:
-        for secret in (folder.key, folder.pki / "ca.key"):
-            if not secret.exists():
-                raise ConflictError(
-                    f"{secret} is gone, and the nodes trust no other", hint=f"restore it, or {start_over}"
-                )
     refuse_half_restored(folder, name)
     return state

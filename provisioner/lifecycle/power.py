@@ -9,7 +9,7 @@ from datetime import datetime
 
 from provisioner.errors import ConflictError, DeadlineError, NotFoundError, RefusedError
 from provisioner.guest.ssh import Shell
-from provisioner.lifecycle import bridging, exposing, planning, ready
+from provisioner.lifecycle import bridging, exposing, key_recovery, planning, ready
 from provisioner.lifecycle.guests import Guests, Member, guests_of, members, shut_down
 from provisioner.lifecycle.session import Session, now
 from provisioner.plan import addresses, capacity, layout
@@ -190,14 +190,15 @@ def settle(session: Session, name: str, woken: Sequence[SeenNode], dead: Mapping
     cluster = session.find(name)
     state = _state(cluster)
     if state is None or state.spec is None:
-        session.warn(
-            f"{cluster.record.folder} is gone, so there is no way to ask whether the cluster is Ready"
-        )
+        fault = Folder(cluster.record.folder).fault(cluster.record.uuid)
+        session.warn(f"there is no way to ask whether the cluster is Ready: {fault.cause}")
         return
     nodes = [node for node in cluster.nodes if node.reachable]
     with session.phase("ready"), closing(guests_of(session, cluster)) as guests:
+        key_recovery.recover_ssh(session, cluster)
         guests.wait_for_ssh(members([node for node in woken if node.power is Power.OFF]))
         set_clocks(guests, members(woken))
+        key_recovery.try_recover_pki(session, cluster)
         roles = [place.role for place in state.places.values()]  # of nodes whose VM is gone too
         if not layout.can_answer(roles, (node.record.role for node in nodes)):
             session.warn("too few nodes are running for the cluster to answer")

@@ -9,7 +9,7 @@ from typing import Any
 
 from provisioner.errors import DeadlineError, GuestError
 from provisioner.guest import balancer, kube, kubeadm, probes, serving
-from provisioner.guest.https import ApiError, Object
+from provisioner.guest.https import ApiError, Object, Refusals
 from provisioner.lifecycle import expiry, quorum
 from provisioner.lifecycle.crashes import Crashes
 from provisioner.lifecycle.guests import Guests, Member
@@ -36,7 +36,7 @@ def wait(
     expiry.check_not_expired(guests.folder, spec["name"])
     evidence = _Evidence(guests, spec, vms, dead, whole)
     try:
-        guests.session.deadline.within(guests.tuning.ready).wait(evidence.missing, guests.tuning.poll)
+        guests.session.deadline.or_within(guests.tuning.ready).wait(evidence.missing, guests.tuning.poll)
     except DeadlineError as error:
         error.node = evidence.node
         raise
@@ -72,7 +72,8 @@ class _Evidence:
         self._boots: dict[str, str] = {}
         self._first_renewal: dict[str, str | None] = {}
         self._said: dict[str, str] = {}
-        self._crashes = Crashes(guests, list(dict.fromkeys([*self._etcd, *self._control_plane])))
+        self._crashes = Crashes(guests, vms, with_pods=[*self._etcd, *self._control_plane])
+        self._refusals = Refusals(guests.tuning.request)
         self.node: str | None = None
 
     def missing(self) -> str | None:
@@ -84,11 +85,14 @@ class _Evidence:
             return self._first(faults)
         self.node, self._dns_polls_left = None, 0
         try:
-            return self._missing(self._guests.kube)
+            reason = self._missing(self._guests.kube)
         except ApiError as error:
+            self._refusals.note(error)
             for vm in self._control_plane:
                 self._tell(vm, "waiting for the API server")
             return error.cause
+        self._refusals.note(None)
+        return reason
 
     def _missing(self, api: kube.Kube) -> str | None:
         leases, leaders, objects = api.leases(NODE_LEASES), api.leases("kube-system"), api.nodes()

@@ -13,7 +13,7 @@ from uuid import uuid4
 from provisioner.config import ClusterSpec
 from provisioner.errors import ConflictError, UnconfirmedError
 from provisioner.guest import drain, etcd, kube, kubeadm, marks
-from provisioner.lifecycle import planning, power, ready, removal
+from provisioner.lifecycle import key_recovery, planning, power, ready, removal
 from provisioner.lifecycle.guests import Guests, Member, deployed, guests_of, members
 from provisioner.lifecycle.session import Session, now
 from provisioner.plan.images import numbers
@@ -28,10 +28,12 @@ KUBEADM_CONFIG = "/api/v1/namespaces/kube-system/configmaps/kubeadm-config"
 
 
 def restore(session: Session, name: str, path: Path, *, yes: bool, overcommit: bool) -> None:
-    with session.holding(name, "etcd") as held:
+    with session.holding(name, "etcd restore") as held:
         cluster, folder = held.cluster, Folder(held.cluster.record.folder)
         state, spec = deployed(cluster)
         planning.refuse_half_restored(folder, name, etcd_too=False)
+        key_recovery.recover_ssh(session, cluster)
+        key_recovery.try_recover_pki(session, cluster)
         backups.check(path, (folder.pki / "ca.crt").read_bytes())
         nodes = [n for n in cluster.nodes if n.record.provisioned and n.record.name not in state.leaving]
         vms, role = members(nodes), Role.ETCD if spec["etcd"]["count"] else Role.CONTROL_PLANE

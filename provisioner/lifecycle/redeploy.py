@@ -12,13 +12,16 @@ from provisioner.lifecycle.batch import Deployment
 from provisioner.lifecycle.guests import deployed
 from provisioner.lifecycle.session import Session
 from provisioner.lifecycle.wishes import Wishes
+from provisioner.plan import differences
 from provisioner.plan.images import newest_fit, numbers, version_fits
 
 
 def replace(session: Session, name: str, nodes: Sequence[str], *, overcommit: bool, yes: bool) -> Deployment:
     if not nodes:
         raise ConfigError("no node was named", hint=f"`provisioner status {name}` shows them")
-    wishes = Wishes(overcommit, yes, frozenset(nodes), wake=False, upgrade_only=frozenset())
+    wishes = Wishes(
+        overcommit, yes, frozenset(nodes), wake=False, upgrade_only=frozenset(), command="replace"
+    )
     return _deploy(session, _deployed_spec(session, name), wishes)
 
 
@@ -28,7 +31,7 @@ def upgrade(session: Session, name: str, version: str, nodes: Sequence[str], *, 
     if _is_level(session, name, spec):
         wanted = _resolve(session, spec, wanted)
     spec = spec.model_copy(update={"kubernetes": wanted})
-    return _deploy(session, spec, Wishes(yes=yes, upgrade_only=frozenset(nodes) or None))
+    return _deploy(session, spec, Wishes(yes=yes, upgrade_only=frozenset(nodes) or None, command="upgrade"))
 
 
 def _is_level(session: Session, name: str, spec: ClusterSpec) -> bool:
@@ -66,4 +69,4 @@ def _deployed_spec(session: Session, name: str) -> ClusterSpec:
             f" does not know: {', '.join(state.unknown_settings)}"
         )
     session.folder = cluster.record.folder
-    return ClusterSpec.as_deployed(spec)
+    return ClusterSpec.as_deployed(differences.as_recorded(spec, cluster.record))

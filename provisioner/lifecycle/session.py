@@ -5,13 +5,16 @@ from __future__ import annotations
 import contextlib
 import copy
 import difflib
+import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from pathlib import Path
+from typing import Any
 
+from provisioner import secrecy
 from provisioner.errors import ConflictError, HypervisorError, NotFoundError, ProvisionerError, StorageError
 from provisioner.events import Event, OnEvent
 from provisioner.host import facts
@@ -21,8 +24,9 @@ from provisioner.hypervisor import Hypervisor
 from provisioner.lifecycle.link import Links
 from provisioner.plan.records import ClusterRecord
 from provisioner.plan.seen import SeenCluster, SeenHost
-from provisioner.state import files
+from provisioner.state import files, holder
 from provisioner.state.folder import Folder
+from provisioner.state.hook_files import Hook
 from provisioner.waiting import Deadline
 
 
@@ -37,7 +41,9 @@ def now() -> datetime:
 
 
 class Session:
-    """`hypervisor` and `site` are of the host that was connected to. A cluster may have nodes on others."""
+    """`hypervisor` and `site` are of the host that was connected to. A cluster may have nodes on others.
+
+    `hooks` are read once, by their playbooks' paths, as their folders may change while a deploy runs."""
 
     def __init__(
         self, settings: Settings, links: Links, deadline: Deadline, on_event: OnEvent | None = None
@@ -49,12 +55,22 @@ class Session:
         self.folder: Path | None = None
         self.log: Path | None = None
         self.times: list[PhaseTime] = []
+        self.hooks: dict[str, Hook] = {}
+        self._secrets: set[str] = set()
         self._on_event = on_event
         self._phase: str | None = None
         self._told: set[str] = set()
 
+    def hide_secrets_of(self, spec: Mapping[str, Any] | None) -> None:
+        """Helm, kubeadm or a node may quote one of them in a form that no pattern knows."""
+        # A label is public, whatever it is called.
+        self._secrets.update(secrecy.secrets_in({**(spec or {}), "workers": None}))
+
+    def scrub(self, text: str) -> str:
+        return secrecy.scrub(text, self._secrets)
+
     def emit(self, event: Event) -> None:
-        event = replace(event, cluster=self.cluster, phase=self._phase)
+        event = replace(event, message=self.scrub(event.message), cluster=self.cluster, phase=self._phase)
         if self.log and event.kind != "transfer":
             with contextlib.suppress(OSError), self.log.open("a", encoding="utf-8") as log:
                 log.write(f"{now().isoformat()} {event}\n")
@@ -77,8 +93,9 @@ class Session:
 
     def start_log(self, folder: Path, name: str) -> None:
         files.make_folder(folder)
-        self.log = folder / f"{name}.log"
-        self.log.touch(mode=0o600)
+        log = folder / f"{name}.log"
+        os.close(os.open(log, os.O_WRONLY | os.O_CREAT, 0o600))
+        self.log = log
 
     @contextmanager
     def phase(self, name: str) -> Iterator[None]:
@@ -112,6 +129,7 @@ class Session:
             error.log = error.log or self.log
             if error.phase:
                 error.hint = error.hint or "read the log, and run the same command again to carry on"
+            error.hide(self._secrets)
             raise
 
     @property
@@ -154,11 +172,19 @@ class Session:
         hint = f"did you mean {' or '.join(near)}?" if near else "`provisioner list` shows the clusters"
         raise NotFoundError("there is no such cluster", cluster=name, hint=hint)
 
-    def lock(self, folder: Folder, *, create: bool = False) -> contextlib.AbstractContextManager[int]:
-        def waiting() -> None:
-            self.say_once("waiting for another command on this cluster")
+    @contextmanager
+    def lock(self, folder: Folder, command: str, *, create: bool = False) -> Iterator[int]:
+        def waiting() -> str:
+            running = holder.running(folder.path)
+            message = "waiting for another command on this cluster" + (f": {running}" if running else "")
+            self.say_once(message)
+            return message
 
-        return folder.lock(self.deadline, waiting, create=create)
+        with (
+            folder.lock(self.deadline, waiting, create=create) as lock,
+            holder.announced(folder.path, command),
+        ):
+            yield lock
 
     def require_owner(self, record: ClusterRecord, hint: str | None = None) -> None:
         if record.owner != self.site.user():
@@ -169,7 +195,7 @@ class Session:
             )
 
     @contextmanager
-    def holding(self, name: str, verb: str, *, partly: bool = False) -> Iterator[Held]:
+    def holding(self, name: str, command: str, *, partly: bool = False) -> Iterator[Held]:
         """The caller's own cluster, as it is once no other command is working on it.
         With `partly`, a host that does not answer is passed over."""
         record, silent = (found := self.find(name)).record, found.silent
@@ -179,17 +205,21 @@ class Session:
                 raise HypervisorError(f"the cluster needs the host {uri}: {cause}")
             self.warn(f"the nodes on {uri} are left out: {cause}")
         folder = Folder(record.folder)
-        if folder.state_of(record.uuid) is None:
+        if (state := folder.state_of(record.uuid)) is None:
             yield Held(self.find(name), None)
             return
-        with self.lock(folder) as lock:
-            self.start_log(folder.logs, verb)
+        self.hide_secrets_of(state.spec)
+        with self.lock(folder, command) as lock:
+            try:
+                self.start_log(folder.logs, command.partition(" ")[0])
+            except OSError as error:
+                self.warn(f"no log is kept, as {error.filename} cannot be written: {error.strerror}")
             yield Held(self.find(name), lock)
 
 
 @dataclass(frozen=True)
 class Held:
-    """`lock` is None where the cluster's folder is gone."""
+    """`lock` is None where the cluster's folder is gone or damaged."""
 
     cluster: SeenCluster
     lock: int | None

@@ -105,7 +105,7 @@ def lease(session: Session, digest: str) -> Iterator[None]:
 
 def upload(session: Session, pool: Pool, name: str, file: IO[bytes], size: int) -> str:
     path = pool.upload(name, file, size, reporter(session, "upload to libvirt", size))
-    session.deadline.within(60).wait(lambda: pool.await_format(name, "qcow2"))
+    session.deadline.or_within(60).wait(lambda: pool.await_format(name, "qcow2"))
     return path
 
 

@@ -86,7 +86,7 @@ def _remove(run: Run, leavers: Sequence[Leaver]) -> None:
         if leaver.reachable and vm.role is Role.ETCD:
             with contextlib.suppress(GuestError):
                 etcd.hang_up(guests.shell(vm))
-        removal.remove_node(run.session, run.plan.record.uuid, vm.name)
+        removal.remove_node(run.session, run.plan.record, vm.name)
         guests.shell(vm).close()
         run.dead[vm.name] = now()
         if vm.role.in_kubernetes:

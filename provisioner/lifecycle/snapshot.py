@@ -13,7 +13,7 @@ from uuid import uuid4
 
 from provisioner.errors import CapacityError, ConfigError, ConflictError, NotFoundError, ProvisionerError
 from provisioner.hypervisor.resume_guard import resume_guard
-from provisioner.lifecycle import network, power
+from provisioner.lifecycle import credentials, network, power
 from provisioner.lifecycle.removal import remove_nodes
 from provisioner.lifecycle.session import Held, Session, now
 from provisioner.plan import capacity, names
@@ -51,7 +51,7 @@ def create(session: Session, name: str, label: str) -> Snapshot:
         raise ConfigError(
             f"{label!r} cannot be a label", hint="use up to 63 letters, digits, dots, dashes and underscores"
         )
-    with session.holding(name, "snapshot") as held:
+    with session.holding(name, "snapshot create") as held:
         cluster, folder, lock = _with_folder(held)
         power.refuse_unfinished(cluster)
         existing = snapshots(session, cluster)
@@ -79,7 +79,7 @@ def create(session: Session, name: str, label: str) -> Snapshot:
 
 
 def restore(session: Session, name: str, label: str, *, overcommit: bool) -> None:
-    with session.holding(name, "snapshot") as held:
+    with session.holding(name, "snapshot restore") as held:
         cluster, folder, _ = _with_folder(held)
         every = _parts(session, cluster)
         parts = every.get(label)
@@ -105,6 +105,7 @@ def restore(session: Session, name: str, label: str, *, overcommit: bool) -> Non
             saved.load(folder, label)
             cluster = session.find(name)
             network.match_nodes(session, cluster)
+            credentials.follow_folder(session, cluster)
             dead = power.wake(session, cluster.nodes)
             # One that boots reads the host's clock by itself.
             power.correct_clocks(
@@ -115,7 +116,7 @@ def restore(session: Session, name: str, label: str, *, overcommit: bool) -> Non
 
 
 def delete(session: Session, name: str, label: str) -> None:
-    with session.holding(name, "snapshot") as held:
+    with session.holding(name, "snapshot delete") as held:
         cluster, folder = held.cluster, Folder(held.cluster.record.folder)
         if label not in _parts(session, cluster):
             raise _unknown(session, cluster, label)
@@ -171,9 +172,7 @@ def _summary(label: str, parts: dict[str, SnapshotPart]) -> Snapshot:
 def _with_folder(held: Held) -> tuple[SeenCluster, Folder, int]:
     folder = Folder(held.cluster.record.folder)
     if held.lock is None:
-        raise ConflictError(
-            f"{folder.path} is gone, and a snapshot includes it", hint="restore the folder first"
-        )
+        raise folder.fault(held.cluster.record.uuid)
     return held.cluster, folder, held.lock
 
 

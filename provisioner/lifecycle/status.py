@@ -5,7 +5,7 @@ from __future__ import annotations
 import resource
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 from ipaddress import IPv4Address, IPv4Network
@@ -25,8 +25,9 @@ from provisioner.plan.records import Exposure, Role
 from provisioner.plan.seen import Power, SeenCluster, SeenNode
 from provisioner.plan.tuning import tuning_for
 from provisioner.reach import DIRECT, Reach
-from provisioner.state import saved
+from provisioner.state import holder, saved
 from provisioner.state.folder import Folder, State
+from provisioner.state.holder import RunningCommand
 
 ClusterState = Literal["ready", "degraded", "stopped", "incomplete", "unknown"]
 
@@ -34,6 +35,9 @@ PROBE_TIMEOUT = {"normal": 3, "slow": 8}
 # The sockets that asking one cluster may have open, with three control-plane nodes, and some to spare.
 FILES_PER_PROBE = 20
 MOST_PROBES = 256
+# While one of these runs, the cluster is not yet what it is meant to be.
+_BUILDING = ("deploy", "replace", "upgrade", "snapshot restore", "etcd restore", "cleanup")
+_UNFINISHED_ADDONS = "add-ons that failed or are unfinished"
 
 
 @dataclass(frozen=True)
@@ -60,7 +64,8 @@ class NodeStatus:
 @dataclass(frozen=True)
 class Status:
     """`notes` say why the state is not `ready`. `tolerates` is how many more nodes may fail, whichever they
-    are, before the API stops answering; None where the cluster could not be asked."""
+    are, before the API stops answering; None where the cluster could not be asked.
+    `running` is the command on this machine that is working on the cluster, if there is one."""
 
     name: str
     state: ClusterState
@@ -81,6 +86,7 @@ class Status:
     pending_certificates: tuple[CertificateRequest, ...] = ()
     warnings: tuple[str, ...] = ()
     exposed: Exposure | None = None
+    running: RunningCommand | None = None
 
     @property
     def etcd_leader(self) -> str | None:
@@ -99,6 +105,7 @@ class Status:
             "notes": list(self.notes),
             "warnings": list(self.warnings),
             "exposed": self.exposed and self.exposed.to_json(),
+            "running": self.running and self.running.to_json(),
             "etcd": {"leader": self.etcd_leader, "members": [member.to_json() for member in self.etcd]},
             "pending_certificates": [vars(request) for request in self.pending_certificates],
         }
@@ -108,7 +115,23 @@ def statuses(clusters: Sequence[SeenCluster], reach: Reach = DIRECT) -> list[Sta
     """All at once, as far as the limit on open files allows: a silent cluster takes its whole timeout."""
     files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
     with ThreadPoolExecutor(min(max(1, files // FILES_PER_PROBE), MOST_PROBES)) as pool:
-        return list(pool.map(partial(status, reach=reach), clusters))
+        return list(pool.map(partial(current, reach=reach), clusters))
+
+
+def current(cluster: SeenCluster, reach: Reach, *, patient: bool = False) -> Status:
+    """As `status`, for one who looks on while another command may be at work."""
+    running = holder.running(cluster.record.folder)
+    found = status(cluster, reach, patient=patient)
+    # One that has begun or ended meanwhile explains what was seen, too.
+    if (running := holder.running(cluster.record.folder) or running) is None:
+        return found
+    note = f"a command is at work: {running}"
+    if running.command in _BUILDING:
+        # What has not finished is not broken, and there is no need to run anything again.
+        warnings = tuple(each for each in found.warnings if not each.startswith(_UNFINISHED_ADDONS))
+        notes = (note, *(found.notes if found.state == "degraded" else ()))
+        return replace(found, state="incomplete", notes=notes, warnings=warnings, running=running)
+    return replace(found, notes=(note, *found.notes), running=running)
 
 
 def status(cluster: SeenCluster, reach: Reach, *, patient: bool = False) -> Status:
@@ -147,8 +170,8 @@ def wait(session: Session, name: str) -> Status:
 
     def pending() -> str | None:
         session.links.silent.clear()
-        current = status(session.find(name), session.site)
-        return None if current.state == "ready" else "; ".join([f"it is {current.state}", *current.notes])
+        found = current(session.find(name), session.site)
+        return None if found.state == "ready" else "; ".join([f"it is {found.state}", *found.notes])
 
     record = session.find(name).record
     tuning = tuning_for(record.accel, record.pace)
@@ -169,9 +192,7 @@ def _mixed(cluster: SeenCluster) -> str | None:
 
 def _unfinished_addons(state: State | None) -> str | None:
     names = [name for name, each in state.addons.items() if each.digest is None] if state else []
-    return (
-        f"add-ons that failed or are unfinished: {', '.join(names)}; `deploy` tries again" if names else None
-    )
+    return f"{_UNFINISHED_ADDONS}: {', '.join(names)}; `deploy` tries again" if names else None
 
 
 def _tolerates(answer: Health) -> int:
@@ -189,6 +210,8 @@ def _ailment(cluster: SeenCluster, node: SeenNode, answer: Health, networked: bo
         return f"{vm.name} is {'disconnected' if node.power is Power.RUNNING else node.power.value}"
     if vm.role.in_kubernetes and (live is None or (networked and not kube.is_ready(live))):
         return f"{vm.name} is not Ready"
+    if vm.name in answer.silent:
+        return f"the kubelet on {vm.name} does not answer"
     if vm.role is cluster.layout.etcd and not any(
         m.healthy for m in answer.etcd if m.address == str(vm.address)
     ):
@@ -242,7 +265,10 @@ def _judge(
     if all(node.power is Power.OFF for node in cluster.nodes):
         return "stopped", []
     if answer is None:
-        return "unknown", [f"there are no credentials to ask with in {folder.path}"]
+        note = f"there are no credentials to ask with in {folder.path}"
+        if state:
+            return "unknown", [f"{note}: a key is gone or damaged, and `provisioner start` brings it back"]
+        return "unknown", [f"{note}: {folder.fault(cluster.record.uuid).cause}"]
     networked = spec is None or spec["network"]["cni"] != "none"
     # With the API silent, it is no news that each running node is not known to be Ready.
     judged = [n for n in cluster.nodes if not (answer.fault and n.reachable and n.record.role.in_kubernetes)]

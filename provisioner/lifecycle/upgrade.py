@@ -11,6 +11,7 @@ from functools import partial
 from provisioner.errors import ProvisionerError, RefusedError
 from provisioner.guest import kube, kube_proxy, kubeadm
 from provisioner.lifecycle import backup, draining, machines, quorum, ready, status
+from provisioner.lifecycle.crashes import Crashes
 from provisioner.lifecycle.guests import Member, members
 from provisioner.lifecycle.run import Run
 from provisioner.lifecycle.session import now
@@ -27,8 +28,8 @@ FETCHES_AT_ONCE = 10
 def refuse_unhealthy(run: Run) -> None:
     """An upgrade that was interrupted has its own reasons to look ill, and may go on."""
     plan = run.plan
-    if plan.upgrading and plan.seen and (_is_beginning(run) or not run.state().changing):
-        found = status.status(plan.seen, run.session.site, patient=True)
+    if plan.upgrading and plan.cluster and (_is_beginning(run) or not run.state().changing):
+        found = status.status(plan.cluster, run.session.site, patient=True)
         if found.state != "ready":
             raise RefusedError(
                 "; ".join(
@@ -128,9 +129,11 @@ def _upgrade(run: Run, node: Node, *, apply: bool) -> None:
     draining.empty(guests, run.api_server, vm, for_good=False)
     if vm.role is plan.layout.etcd:
         quorum.relieve(guests, members([each for each in plan.having(vm.role) if each.provisioned]), vm)
-    guests.play("upgrade.yml", [vm], 2 * guests.tuning.kubeadm, variables=variables)
+    crashes = Crashes(guests, [vm])
+    guests.play("upgrade.yml", [vm], 2 * guests.tuning.kubeadm, crashes.check, variables)
 
     def reported() -> str | None:
+        crashes.check()
         found = guests.kube.get(f"{kube.NODES}/{vm.name}")
         is_new = found and found["status"]["nodeInfo"]["kubeletVersion"] == f"v{version}"
         return None if is_new else f"the kubelet on {vm.name} does not report {version}"
@@ -140,4 +143,4 @@ def _upgrade(run: Run, node: Node, *, apply: bool) -> None:
         # Before the wait for Ready, as this may be the only node that DNS can run on.
         draining.uncordon(guests, [vm])
     serving = members([each for each in plan.awake if each.provisioned])
-    ready.wait(guests, plan.spec.to_json(), serving, dead=run.dead, whole=not plan.resting)
+    ready.wait(guests, plan.spec.to_json(secrets=True), serving, dead=run.dead, whole=not plan.resting)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Wishes:
     """`replace`, `wake` and `upgrade_only` are as in plan.request.Request.
-    Without `addons`, those are left as they are."""
+    Without `addons`, those are left as they are. `command` is what other commands are told is running."""
 
     overcommit: bool = False
     yes: bool = False
@@ -16,3 +16,4 @@ class Wishes:
     wake: bool = True
     upgrade_only: frozenset[str] | None = None
     addons: bool = True
+    command: str = "deploy"

@@ -2,30 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from ipaddress import IPv4Network
 
 from provisioner.config import ClusterSpec
 from provisioner.errors import ConflictError, RefusedError
-from provisioner.plan import addresses, capacity, exposure, names, spread, versions
+from provisioner.plan import addresses, demand, differences, exposure, names, spread, versions
 from provisioner.plan.addresses import Addresses, Claim
+from provisioner.plan.changes import Change, changes_of
 from provisioner.plan.layout import Layout
 from provisioner.plan.membership import Leaver, plan_membership
 from provisioner.plan.nodes import Node
 from provisioner.plan.records import ClusterRecord, Image, Pace, Role
 from provisioner.plan.releases import Release, plan_releases
 from provisioner.plan.request import Request
-from provisioner.plan.seen import Power, SeenCluster, SeenHost, SeenNode
+from provisioner.plan.seen import SeenCluster, SeenHost, SeenNode
 from provisioner.plan.tuning import Tuning, tuning_for
-
-
-@dataclass(frozen=True)
-class Change:
-    action: str
-    kind: str
-    name: str
 
 
 @dataclass(frozen=True)
@@ -50,6 +44,11 @@ class Plan:
     @property
     def addresses(self) -> Addresses:
         return Addresses.of(self.record)
+
+    @property
+    def cluster(self) -> SeenCluster | None:
+        """As `seen`, but with the folder where it is now, which libvirt may have yet to learn."""
+        return self.seen and replace(self.seen, record=replace(self.seen.record, folder=self.record.folder))
 
     @property
     def tuning(self) -> Tuning:
@@ -102,7 +101,7 @@ class Plan:
         return {
             "name": self.record.name,
             "cidr": str(self.record.cidr),
-            "changes": [vars(change) for change in self.changes],
+            "changes": [change.to_json() for change in self.changes],
             "totals": self.totals,
         }
 
@@ -144,9 +143,8 @@ def make_plan(spec: ClusterSpec, host: SeenHost, request: Request) -> Plan:
         upgrading,
         plan_releases(spec, Addresses.of(record)),
     )
-    return replace(
-        plan, warnings=_check_capacity(plan, host, request), changes=tuple(_changes(plan, host, request))
-    )
+    warnings = demand.check([plan], host, request.free_space, overcommit=request.overcommit)
+    return replace(plan, warnings=warnings, changes=tuple(changes_of(plan, host, request)))
 
 
 def _record(
@@ -165,8 +163,10 @@ def _record(
             hint=f"put them back, or run `provisioner cleanup {spec.name}` and deploy again",
         )
     created = old.created if old else request.now
-    expires = created + spec.ttl if spec.ttl else None
-    if old and expires and expires != old.expires and expires <= request.now:
+    expires = differences.expiry(created, spec.ttl)
+    if expires and expires != (old and old.expires) and expires <= request.now:
+        if isinstance(spec.ttl, datetime):
+            raise RefusedError(f"ttl: {expires.isoformat()} has passed", hint="write a later date")
         raise RefusedError(
             f"ttl counts from the cluster's creation, so it would have expired at {expires.isoformat()}",
             hint=f"write at least {(request.now - created) // timedelta(hours=1) + 1}h",
@@ -241,61 +241,3 @@ def _refuse_taken_names(record: ClusterRecord, nodes: Sequence[Node], host: Seen
             f"the metadata of {', '.join(unreadable)} is damaged, or from a newer release of provisioner",
             hint="use the release that deployed it",
         )
-
-
-def _check_capacity(plan: Plan, host: SeenHost, request: Request) -> tuple[str, ...]:
-    """A running node that grows counts as if it were off, and started again."""
-    growing = [node for node in plan.resizing if node.seen and node.memory > node.seen.memory]
-    gone = {vm.uuid for vm in plan.discard} | {node.uuid for node in growing}
-    gone |= {leaver.uuid for leaver in plan.leaving if leaver.early}
-    nodes = [n for n in plan.awake if n.seen is None or n.seen.power is Power.OFF or n in growing]
-    emulated = [(n, plan.tuning.code_caches.get(n.role)) for n in nodes if plan.record.accel == "tcg"]
-    starting: list[capacity.Sized] = [
-        *nodes,
-        *(each.seen for each in plan.lingering if each.seen and each.seen.power is Power.OFF),
-    ]
-    disks = [size for node in plan.nodes if node.seen is None for size in (node.disk, *node.extra_disks)]
-    disks += [node.disk - node.seen.record.disk for node in plan.resizing if node.seen]
-    return (
-        *capacity.check_fit(host.without(gone), starting, overcommit=request.overcommit),
-        *capacity.check_code_caches(host.without(gone), emulated),
-        *capacity.check_disks(disks, request.free_space),
-        *capacity.check_room_for_pods({n.name: n.memory for n in plan.nodes if n.role.in_kubernetes}),
-    )
-
-
-def _changes(plan: Plan, host: SeenHost, request: Request) -> Iterator[Change]:
-    spec, record = plan.spec, plan.record
-    if request.deployed is None:
-        yield Change("create", "folder", str(record.folder))
-    else:
-        wanted = spec.to_json(secrets=True)
-        edited = (key for key, value in wanted.items() if request.deployed.get(key, value) != value)
-        yield from (Change("update", "setting", key) for key in edited)
-    yield from (Change("delete", "vm", node.name) for node in plan.discard)
-    network = next((network for network in host.networks if network.uuid == record.uuid), None)
-    if network is None or not network.active:
-        yield Change("start" if network else "create", "network", names.network(record.name))
-    if all(pool.uuid != names.pool_uuid(record.uuid) for pool in host.pools):
-        yield Change("create", "pool", names.pool(record.name))
-    if plan.image is None and plan.needs_image:
-        os = spec.os if isinstance(spec.os, str) else spec.os.image
-        yield Change("create", "image", f"{os} with Kubernetes {spec.kubernetes}")
-    yield from _departures([leaver for leaver in plan.leaving if leaver.early])
-    yield from (Change("upgrade", "node", node.name) for node in plan.upgrading)
-    for node in plan.awake:
-        if node.seen is None:
-            yield Change("create", "vm", node.vm)
-        elif not node.seen.reachable:
-            yield Change("start", "vm", node.vm)
-    yield from (Change("start", "vm", x.seen.name) for x in plan.lingering if x.seen and not x.reachable)
-    yield from (Change("join", "node", node.name) for node in plan.awake if not node.provisioned)
-    yield from _departures(plan.lingering)
-    yield from (Change("resize", "vm", node.vm) for node in plan.resizing)
-
-
-def _departures(leavers: Sequence[Leaver]) -> Iterator[Change]:
-    for leaver in leavers:
-        yield Change("remove", "node", leaver.name)
-        if leaver.seen:
-            yield Change("delete", "vm", leaver.seen.name)

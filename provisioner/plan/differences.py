@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping
+from datetime import datetime, timedelta
 from typing import Any
 
 from provisioner.config import ClusterSpec, CustomImage
+from provisioner.config.units import MAX_DURATION, format_lifetime, lifetime
 from provisioner.plan.images import version_fits
 from provisioner.plan.records import ClusterRecord
 
@@ -35,9 +37,24 @@ def pin(spec: ClusterSpec, record: ClusterRecord | None, deployed: Mapping[str, 
     return spec.model_copy(update=pinned)
 
 
+def expiry(created: datetime, ttl: timedelta | datetime | None) -> datetime | None:
+    return created + ttl if isinstance(ttl, timedelta) else ttl
+
+
+def as_recorded(deployed: Mapping[str, Any], record: ClusterRecord) -> dict[str, Any]:
+    """The stored spec with the tags and the ttl that are in force, which an older copy of it may lack."""
+    ttl = deployed["ttl"]
+    if record.expires is None:
+        ttl = None
+    elif expiry(record.created, ttl and lifetime(ttl)) != record.expires:
+        age = record.expires - record.created
+        ttl = format_lifetime(age if timedelta() < age <= MAX_DURATION else record.expires)
+    return {**deployed, "tags": list(record.tags), "ttl": ttl}
+
+
 def fixed_changes(deployed: Mapping[str, Any], spec: ClusterSpec, node: str) -> Iterator[str]:
     """Each difference that the existing `node` cannot take."""
-    wanted = spec.to_json()
+    wanted = spec.to_json(secrets=True)
     pairs = [(key, _lookup(deployed, key), _lookup(wanted, key)) for key in FIXED]
     if not (deployed["load_balancer"]["count"] and spec.load_balancer.count):
         pairs.append(("load_balancer.count", deployed["load_balancer"]["count"], spec.load_balancer.count))
@@ -47,7 +64,7 @@ def fixed_changes(deployed: Mapping[str, Any], spec: ClusterSpec, node: str) -> 
             pairs += [(f"workers.{pool.name}.{key}", old[key], values[key]) for key in FIXED_IN_POOL]
     for key, before, after in pairs:
         if before != after:
-            # The kubeadm section may hold credentials, and is long.
+            # The kubeadm section is long.
             detail = "" if key == "kubeadm" else f" (from {json.dumps(before)} to {json.dumps(after)})"
             yield key + detail
 

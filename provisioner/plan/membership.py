@@ -101,7 +101,7 @@ def plan_membership(
 def _places(spec: ClusterSpec, existing: Sequence[SeenNode], request: Request) -> dict[str, Place]:
     records = (node.record for node in existing)
     places = {r.name: Place(r.role, r.slot, r.zone) for r in records} | dict(request.places)
-    if request.deployed and request.deployed["zones"] != spec.to_json()["zones"]:
+    if request.deployed and request.deployed["zones"] != spec.to_json(secrets=True)["zones"]:
         return {name: replace(place, zone=None) for name, place in places.items()}
     return places
 

@@ -32,6 +32,10 @@ def pool_folder(cluster: str, uuid: UUID) -> str:
     return f"{cluster}.{uuid.hex[:8]}"
 
 
+def seed_volume(node: str) -> str:
+    return f"{node}.seed.iso"
+
+
 def vm(cluster: str, node: str) -> str:
     return f"{cluster}.{node}"
 

@@ -19,10 +19,10 @@ NODE_PORTS = "30000-32767"
 class Source:
     """A chart or a manifest. What starts with a slash is a local file."""
 
-    chart: str | None = None
-    repo: str | None = None
+    chart: str | None = field(default=None, repr=False)
+    repo: str | None = field(default=None, repr=False)
     version: str | None = None
-    manifest: str | None = None
+    manifest: str | None = field(default=None, repr=False)
     login: tuple[str, str] | None = field(default=None, repr=False)
 
 

@@ -29,6 +29,7 @@ class SeenNetwork:
     active: bool
     cluster: ClusterRecord | None = None
     here: str | None = None
+    autostart: bool = False
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class SeenNode(SeenDomain):
     record: NodeRecord
     connected: bool = True
     host: str | None = None
+    autostart: bool = False
 
     @property
     def reachable(self) -> bool:

@@ -6,7 +6,7 @@ import fcntl
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -16,6 +16,7 @@ from uuid import UUID
 
 from pydantic import TypeAdapter, ValidationError
 
+from provisioner.config.hooks import copy_within
 from provisioner.config.tree import dotted
 from provisioner.errors import ConflictError
 from provisioner.plan.records import Place
@@ -82,6 +83,17 @@ class Folder:
         self.restoring_etcd = path / "restoring-etcd"
         self.backups = path / "backups"
 
+    def owns(self, name: str) -> bool:
+        """Whether the entry of this name is provisioner's. A user may keep other files here."""
+        paths = [path for path in vars(self).values() if path != self.path]
+        return name in (STATE, f"{self.key.name}.pub", *(path.name for path in paths))
+
+    def host_key(self, node: str) -> Path:
+        return self.nodes / f"{node}.host_key"
+
+    def installer(self, node: str) -> Path:
+        return self.nodes / f"{node}.sh"
+
     def read(self) -> State | None:
         """None if there is no state.json."""
         try:
@@ -91,7 +103,7 @@ class Folder:
         except ValueError as error:
             raise ConflictError(
                 f"{self.path / STATE} is damaged, or is not provisioner's ({_fault(error)})",
-                hint="restore it, or move the folder away",
+                hint="restore it from a copy, such as one under snapshots/ there, or move the folder away",
             ) from error
 
     def _parse(self, content: bytes) -> State:
@@ -110,7 +122,12 @@ class Folder:
         elif spec is not None:
             raise ValueError("spec: is not a mapping")
         state = _adapter().validate_json(json.dumps(document), strict=True)
-        return replace(state, spec=spec, unknown_settings=unknown)
+        if spec and isinstance(spec["hooks"], dict):
+            spec["hooks"] = {stage: self._here(copies) for stage, copies in spec["hooks"].items()}
+        return replace(state, spec=spec, hooked=tuple(self._here(state.hooked)), unknown_settings=unknown)
+
+    def _here(self, hooks: Iterable[str]) -> list[str]:
+        return [str(copy_within(self.path, path) or path) for path in hooks]
 
     def state_of(self, uuid: UUID) -> State | None:
         """The state, if this folder can be read and is that cluster's."""
@@ -119,6 +136,28 @@ class Folder:
         except (ConflictError, OSError):
             return None
         return state if state and state.uuid == uuid else None
+
+    def fault(self, uuid: UUID) -> ConflictError:
+        """Why `state_of` gives nothing, or a state that has no spec."""
+        try:
+            state = self.read()
+        except ConflictError as error:
+            return error
+        except OSError as error:
+            return ConflictError(
+                f"{self.path} cannot be read: {error.strerror}", hint="check its permissions"
+            )
+        if state and state.uuid == uuid:
+            return ConflictError("the cluster has not been deployed", hint="run `provisioner deploy` again")
+        if state:
+            cause = f"{self.path} does not carry the cluster's UUID"
+        else:
+            cause = f"{self.path / STATE if self.path.exists() else self.path} is gone"
+        return ConflictError(
+            cause,
+            hint="if the cluster's folder has moved, deploy with its new parent as --state-dir;"
+            " otherwise restore it from a copy. Without it, the cluster can only be removed",
+        )
 
     def write(self, state: State) -> bool:
         """A file that another release wrote is left as it is, unless the state differs from what it says."""
@@ -134,7 +173,9 @@ class Folder:
         return self.path.is_dir() and {entry.name for entry in self.path.iterdir()} <= {STATE + files.PARTIAL}
 
     @contextmanager
-    def lock(self, deadline: Deadline, on_wait: Callable[[], None], *, create: bool = False) -> Iterator[int]:
+    def lock(
+        self, deadline: Deadline, on_wait: Callable[[], str | None], *, create: bool = False
+    ) -> Iterator[int]:
         """Hold the folder against other commands. Yields the descriptor that carries the lock.
 
         The lock is on the directory itself, so that it can be deleted by the holder and leaves no file.
@@ -144,18 +185,18 @@ class Folder:
         def pending() -> str | None:
             if create:
                 self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            descriptor = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
+            descriptor, reason = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY), None
             try:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 if os.path.samestat(os.fstat(descriptor), self.path.stat()):
                     held.append(descriptor)
                     return None
             except BlockingIOError:
-                on_wait()
+                reason = on_wait()
             except FileNotFoundError:
                 pass
             os.close(descriptor)
-            return f"another command is working in {self.path}"
+            return reason or f"another command is working in {self.path}"
 
         deadline.wait(pending, interval=0.2)
         try:
@@ -171,7 +212,9 @@ class Folder:
             elif entry.name != STATE:
                 entry.unlink()
         (self.path / STATE).unlink(missing_ok=True)
-        self.path.rmdir()
+        self.path.resolve().rmdir()
+        if self.path.is_symlink():
+            self.path.unlink()
 
 
 @cache

@@ -1,118 +1,169 @@
-"""Copies of the user's playbooks, with what they use. A copy's folder is named by its content."""
+"""Copies of the folders that hold the user's playbooks. A copy is named by a digest of its content.
+
+A hook runs where it is, so it finds whatever it would find under plain `ansible-playbook`. The digest tells
+when it has changed, and the copy stands in for it once it has been edited or is gone.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
+import json
 import os
-import re
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import yaml
 
-from provisioner.config.syntax import syntax_error
-from provisioner.errors import ConfigError
+from provisioner.config.syntax import compose_all, syntax_error
+from provisioner.errors import ConfigError, ConflictError
 from provisioner.state import files
-from provisioner.state.folder import STATE, Folder
+from provisioner.state.folder import Folder
 
 MAX_BYTES = 64 << 20
-# Where Ansible looks by itself, beside a playbook.
-_CONVENTIONAL = re.compile(
-    r"roles|files|templates|tasks|handlers|library|collections|(\w+_)?vars|\w+_(plugins|utils)"
-)
-_PLAYBOOK_SUFFIXES = (".yml", ".yaml")
+MAX_FILES = 10_000
+# What commands leave in the directory that they are run from.
+_OUTPUT = ("*.log", "*.retry", "nohup.out", "*-diagnosis-*.tar.gz")
+_DIGEST = "[0-9a-f]" * 16
 
 
-def copy_path(folder: Folder, playbook: Path) -> Path:
-    return _path(folder, playbook, _gather(playbook))
+@dataclass(frozen=True)
+class Hook:
+    """`playbook` is as the spec names it, which may be the `copy` itself.
+
+    `left_out` names what is beside the playbook, and too large for the copy. An edit of `cluster_file` is not
+    a change of the hook, though the two are in one folder."""
+
+    playbook: Path
+    copy: Path
+    contents: Mapping[Path, bytes] = field(default_factory=dict, repr=False)
+    left_out: tuple[str, ...] = ()
+    cluster_file: Path | None = None
 
 
-def store(folder: Folder, playbook: Path) -> bool:
-    contents = _gather(playbook)
-    root, changed = _path(folder, playbook, contents).parent, False
-    for name, data in contents.items():
+def gather(folder: Folder, playbook: Path, cluster_file: Path | None = None) -> Hook:
+    try:
+        content = playbook.read_bytes()
+        _check_playbook(playbook, content)
+        if playbook.parent.parent == folder.hooks:
+            return Hook(playbook, playbook)
+        paths, left_out = _choose(folder, playbook.parent)
+    except OSError as error:
+        raise ConfigError(f"cannot read the hook {playbook}: {error}") from error
+    contents = {Path(playbook.name): content}
+    for path in paths:
+        with contextlib.suppress(OSError):  # Ansible could not read it either.
+            contents[path.relative_to(playbook.parent)] = path.read_bytes()
+    digest = hashlib.sha256()
+    for name, data in sorted(contents.items()):
+        if playbook.parent / name != cluster_file:
+            digest.update(bytes(name) + b"\0" + hashlib.sha256(data).digest())
+    return Hook(
+        playbook, folder.hooks / digest.hexdigest()[:16] / playbook.name, contents, left_out, cluster_file
+    )
+
+
+def store(folder: Folder, hook: Hook) -> bool:
+    root, changed = hook.copy.parent, False
+    # A copy by an earlier release has no record of its origin, and gets none.
+    if hook.contents and (not root.exists() or _origin_record(root).exists()):
+        origin = {"folder": hook.playbook.parent, "cluster_file": hook.cluster_file}
+        files.write(_origin_record(root), json.dumps(origin, default=str))
+    for name, data in hook.contents.items():
         for parent in reversed((root / name).relative_to(folder.path).parents):
             files.make_folder(folder.path / parent)
-        changed |= files.write(root / name, data)
+        written = files.write(root / name, data)
+        changed |= written and hook.playbook.parent / name != hook.cluster_file
     return changed
+
+
+def original(folder: Folder, hook: Hook) -> Path | None:
+    """The playbook in its own place, if it is still as it was copied."""
+    if hook.playbook != hook.copy:
+        return hook.playbook
+    try:
+        origin = json.loads(_origin_record(hook.copy.parent).read_bytes())
+        cluster_file = origin["cluster_file"] and Path(origin["cluster_file"])
+        found = gather(folder, Path(origin["folder"], hook.copy.name), cluster_file)
+    except (OSError, ValueError, KeyError, ConfigError):
+        return None
+    return found.playbook if found.copy == hook.copy else None
 
 
 def keep_only(folder: Folder, copies: Collection[str]) -> None:
     wanted = {Path(copy).parent for copy in copies}
-    for entry in folder.hooks.glob("[0-9a-f]" * 16):
+    for entry in folder.hooks.glob(_DIGEST):
         if entry not in wanted:
+            _origin_record(entry).unlink(missing_ok=True)
             shutil.rmtree(entry)
 
 
-def _path(folder: Folder, playbook: Path, contents: dict[Path, bytes]) -> Path:
-    digest = hashlib.sha256()
-    for name, data in sorted(contents.items()):
-        digest.update(bytes(name) + b"\0" + hashlib.sha256(data).digest())
-    return folder.hooks / digest.hexdigest()[:16] / playbook.name
+def _origin_record(root: Path) -> Path:
+    return root.with_suffix(".origin")
 
 
-def _gather(playbook: Path) -> dict[Path, bytes]:
-    """The playbook, the conventional folders beside it, and whatever else there they name."""
-    root, contents, size = playbook.parent, {}, 0
+def _choose(folder: Folder, root: Path) -> tuple[list[Path], tuple[str, ...]]:
+    """The files under `root`, and the names of the entries that do not fit. The smallest go in first."""
+    holds_keys = _is_a_clusters(root, folder)
+
+    def is_wanted(entry: Path) -> bool:
+        # A hidden folder here is some tool's own, such as .venv.
+        hidden = entry.name.startswith(".") and os.path.isdir(entry)  # noqa: PTH112
+        return not (hidden or any(map(entry.match, _OUTPUT)) or (holds_keys and folder.owns(entry.name)))
+
+    entries = {
+        entry.name: _measure(_files(folder, entry, frozenset({os.path.realpath(root)})))
+        for entry in sorted(filter(is_wanted, root.iterdir()))
+    }
+    chosen: list[Path] = []
+    left_out, total = [], 0
+    for name, (size, paths) in sorted(entries.items(), key=lambda item: item[1][0]):
+        if total + size > MAX_BYTES or len(chosen) + len(paths) > MAX_FILES:
+            left_out.append(name)
+        else:
+            chosen, total = chosen + paths, total + size
+    return chosen, tuple(sorted(left_out))
+
+
+def _measure(paths: Iterator[Path]) -> tuple[int, list[Path]]:
+    """Stops once a limit is passed."""
+    size, found = 0, []
+    for path in paths:
+        with contextlib.suppress(OSError):
+            size += path.stat().st_size
+            found.append(path)
+        if size > MAX_BYTES or len(found) > MAX_FILES:
+            break
+    return size, found
+
+
+def _files(folder: Folder, path: Path, above: frozenset[str]) -> Iterator[Path]:
+    if path.name in (".git", "__pycache__") or path.name.endswith(("~", ".swp")):
+        return
+    with contextlib.suppress(OSError):
+        if path.is_file():
+            yield path
+        elif (real := os.path.realpath(path)) not in above and not _is_a_clusters(Path(real), folder):
+            for entry in sorted(path.iterdir()):
+                yield from _files(folder, entry, above | {real})
+
+
+def _is_a_clusters(path: Path, own: Folder) -> bool:
+    """Such a folder holds keys, and changes with every command."""
     try:
-        beside = {entry.name for entry in root.iterdir() if entry.name != ".git"}
-        waiting = [playbook.name, *(name for name in beside if _CONVENTIONAL.fullmatch(name))]
-        taken = set(waiting)
-        while waiting:
-            for path in _files(root / waiting.pop(), frozenset()):
-                if (size := size + path.stat().st_size) > MAX_BYTES:
-                    raise ConfigError(
-                        f"the hook {playbook} comes with over {MAX_BYTES >> 20} MiB of files, such as {path}",
-                        hint="give it a folder of its own, and name large files by their absolute paths",
-                    )
-                contents[path.relative_to(root)] = data = path.read_bytes()
-                if path == playbook or path.suffix in _PLAYBOOK_SUFFIXES:
-                    mentions = _mentions(data)
-                    if path.parent == root:
-                        _refuse_outside(path, mentions)
-                    waiting += (named := ({word.partition("/")[0] for word in mentions} & beside) - taken)
-                    taken |= named
-        _check_playbook(playbook, contents[Path(playbook.name)])
-    except (OSError, KeyError) as error:
-        raise ConfigError(f"cannot read the hook {playbook}: {error}") from error
-    return contents
-
-
-def _files(path: Path, above: frozenset[Path]) -> Iterator[Path]:
-    if path.is_file():
-        yield path
-    elif path.is_dir() and path.resolve() not in above and not (path / STATE).exists():
-        for entry in sorted(path.iterdir()):
-            if entry.name not in (".git", "__pycache__"):
-                yield from _files(entry, above | {path.resolve()})
-
-
-def _mentions(data: bytes) -> set[str]:
-    """Each relative path that a value in the file could be."""
-    try:
-        texts = [event.value for event in yaml.parse(data) if isinstance(event, yaml.ScalarEvent)]
-    except yaml.YAMLError:
-        return set()
-    words = (word for text in texts for word in (text, *re.split(r"""[\s='",()]+""", text)))
-    return {re.sub(r"^(\.|\}\}|\{\{ *playbook_dir *\}\})/", "", word) for word in words}
-
-
-def _refuse_outside(path: Path, mentions: Collection[str]) -> None:
-    for word in sorted(mentions):
-        if word.startswith("../") and os.path.isfile(path.parent / word):  # noqa: PTH113
-            raise ConfigError(
-                f"{path} uses {word}, which the hook's copy would lack",
-                hint="link that file into the hook's folder, or name it by its absolute path",
-            )
+        return path == own.path or Folder(path).read() is not None
+    except ConflictError:
+        return Folder(path).key.exists()
 
 
 def _check_playbook(path: Path, data: bytes) -> None:
     try:
-        root = yaml.compose(data)
+        documents = compose_all(data)
     except (yaml.YAMLError, RecursionError) as error:
         raise syntax_error(error, data.decode(errors="surrogateescape"), f"the hook {path}") from None
-    if not isinstance(root, yaml.SequenceNode):
+    if [type(root) for root in documents] != [yaml.SequenceNode]:
         raise ConfigError(
             f"the hook {path} is not a playbook", hint="write a list of plays, each with `hosts:`"
         )

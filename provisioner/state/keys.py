@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization as ser
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
@@ -18,16 +19,27 @@ class SshKey:
     private: str = field(repr=False)
 
 
+def read(path: Path) -> SshKey | None:
+    """None if the key is gone or damaged."""
+    try:
+        key = ser.load_ssh_private_key(private := path.read_bytes(), None)
+    except (FileNotFoundError, TypeError, ValueError, UnsupportedAlgorithm):
+        return None
+    public = key.public_key().public_bytes(ser.Encoding.OpenSSH, ser.PublicFormat.OpenSSH)
+    return SshKey(public.decode(), private.decode())
+
+
+def require(path: Path) -> SshKey:
+    if (key := read(path)) is None:
+        raise StorageError(f"{path} is not a usable key", hint="restore it from a copy")
+    return key
+
+
 def ssh_key(path: Path) -> SshKey:
     """The key at `path`, made if it is missing."""
     if not path.exists():
         made = Ed25519PrivateKey.generate()
         files.write(path, made.private_bytes(ser.Encoding.PEM, ser.PrivateFormat.OpenSSH, ser.NoEncryption()))
-    private = path.read_bytes()
-    try:
-        key = ser.load_ssh_private_key(private, None)
-    except (TypeError, ValueError) as error:
-        raise StorageError(f"{path} is not a usable key: {error}", hint="restore it from a copy") from error
-    public = key.public_key().public_bytes(ser.Encoding.OpenSSH, ser.PublicFormat.OpenSSH).decode()
-    files.write(path.with_name(f"{path.name}.pub"), public + "\n")
-    return SshKey(public, private.decode())
+    key = require(path)
+    files.write(path.with_name(f"{path.name}.pub"), key.public + "\n")
+    return key

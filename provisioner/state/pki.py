@@ -16,10 +16,12 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from provisioner.errors import StorageError
-from provisioner.state import files
+from provisioner.state import files, key_pairs
 
 AUTHORITIES = {"ca": "kubernetes", "front-proxy-ca": "front-proxy-ca", "etcd/ca": "etcd-ca"}
 SHARED = (*(f"{name}.{kind}" for name in AUTHORITIES for kind in ("crt", "key")), "sa.key", "sa.pub")
+ETCD_CA_KEY = "etcd/ca.key"
+Pair = tuple[str, str]
 # A guest's clock may be behind the host's, by a time zone at worst.
 BACKDATE = timedelta(days=1)
 CA_LIFE = timedelta(days=3650)
@@ -39,6 +41,7 @@ class Leaf:
 
 ADMIN = Leaf("admin", "ca", "kubernetes-admin", "kubeadm:cluster-admins")
 ETCD_ADMIN = Leaf("etcd/admin", "etcd/ca", "provisioner")
+ADMINISTRATORS = (ADMIN, ETCD_ADMIN)
 API_SERVER_ETCD_CLIENT = Leaf("apiserver-etcd-client", "etcd/ca", "kube-apiserver-etcd-client")
 
 
@@ -47,10 +50,12 @@ def etcd_member(name: str, address: IPv4Address) -> Leaf:
 
 
 def ensure(pki: Path) -> None:
-    """Make whatever is missing. Each key is written before what depends on it."""
+    """Make whatever is missing. Each key is written before what depends on it.
+
+    Once nodes exist, what `broken_pairs` finds must be mended first: they would not trust a new key."""
     files.make_folder(pki)
     for name, common_name in AUTHORITIES.items():
-        key = private_key(pki / f"{name}.key")
+        key = _own_or_new_key(pki / f"{name}.key", pki / f"{name}.crt")
         if not (pki / f"{name}.crt").exists():
             subject = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, common_name)])
             builder = _certificate(subject, subject, key, CA_LIFE, authority=True)
@@ -60,17 +65,31 @@ def ensure(pki: Path) -> None:
             files.write(
                 pki / f"{name}.crt", builder.sign(key, hashes.SHA256()).public_bytes(ser.Encoding.PEM)
             )
-    signer = private_key(pki / "sa.key").public_key()
+    signer = _own_or_new_key(pki / "sa.key", pki / "sa.pub").public_key()
     files.write(pki / "sa.pub", signer.public_bytes(ser.Encoding.PEM, ser.PublicFormat.SubjectPublicKeyInfo))
-    for leaf in (ADMIN, ETCD_ADMIN):
+    for leaf in ADMINISTRATORS:
         issue(pki, leaf)
 
 
+def broken_pairs(pki: Path) -> dict[Pair, list[Path]]:
+    """The keys that cannot be made again, by their two files, each with those that are at fault."""
+    pairs = [*((f"{name}.key", f"{name}.crt") for name in AUTHORITIES), ("sa.key", "sa.pub")]
+    found = {pair: key_pairs.faulty(pki / pair[0], pki / pair[1]) for pair in pairs}
+    # `ensure` makes a public key again from its private one.
+    return {pair: paths for pair, paths in found.items() if paths not in ([], [pki / "sa.pub"])}
+
+
+def faulty(pki: Path, leaf: Leaf) -> list[Path]:
+    """Those of the leaf's files that are gone or damaged."""
+    return key_pairs.faulty(pki / f"{leaf.file}.key", pki / f"{leaf.file}.crt")
+
+
 def issue(pki: Path, leaf: Leaf) -> dict[str, bytes]:
-    """The leaf's `crt` and `key`, made if they are missing."""
-    certificate = pki / f"{leaf.file}.crt"
-    if not certificate.exists():
-        files.write(certificate, _signed(pki, leaf))
+    """The leaf's `crt` and `key`, made if they are missing or damaged."""
+    if damaged := faulty(pki, leaf):
+        if (key := pki / f"{leaf.file}.key") in damaged:
+            _write_new_key(key)
+        files.write(pki / f"{leaf.file}.crt", _signed(pki, leaf))
     return {kind: (pki / f"{leaf.file}.{kind}").read_bytes() for kind in ("crt", "key")}
 
 
@@ -78,7 +97,7 @@ def control_plane_files(pki: Path, *, own_etcd: bool) -> dict[str, bytes]:
     """What every control-plane node must have in common. etcd's CA key goes only where etcd runs."""
     shared = {name: (pki / name).read_bytes() for name in SHARED}
     if not own_etcd:
-        del shared["etcd/ca.key"]
+        del shared[ETCD_CA_KEY]
         client = issue(pki, API_SERVER_ETCD_CLIENT)
         shared |= {f"{API_SERVER_ETCD_CLIENT.file}.{kind}": data for kind, data in client.items()}
     return shared
@@ -96,6 +115,9 @@ def kubeconfig(
 ) -> str:
     """The administrator's kubeconfig or, with `token`, a joining node's.
     `verify_as` is a name in the server's certificate, for an endpoint that is not."""
+
+    if damaged := faulty(pki, ADMIN) + ([] if key_pairs.in_file(pki / "ca.crt") else [pki / "ca.crt"]):
+        raise StorageError(f"{damaged[0]} is gone or damaged", hint="`provisioner deploy` brings it back")
 
     def data(file: str) -> str:
         return base64.b64encode((pki / file).read_bytes()).decode()
@@ -115,17 +137,24 @@ def kubeconfig(
 
 
 def private_key(path: Path) -> ec.EllipticCurvePrivateKey:
-    if not path.exists():
-        made = ec.generate_private_key(ec.SECP256R1())
-        form = ser.PrivateFormat.TraditionalOpenSSL
-        files.write(path, made.private_bytes(ser.Encoding.PEM, form, ser.NoEncryption()))
     try:
-        key = ser.load_pem_private_key(path.read_bytes(), None)
+        key = ser.load_pem_private_key(key_pairs.content(path), None)
     except (TypeError, ValueError):
         key = None
     if not isinstance(key, ec.EllipticCurvePrivateKey):
-        raise StorageError(f"{path} is not a usable key", hint="restore it from a copy")
+        raise StorageError(f"{path} is gone, or is not a usable key", hint="restore it from a copy")
     return key
+
+
+def _own_or_new_key(path: Path, public: Path) -> ec.EllipticCurvePrivateKey:
+    if not path.exists() and not public.exists():
+        _write_new_key(path)
+    return private_key(path)
+
+
+def _write_new_key(path: Path) -> None:
+    made, form = ec.generate_private_key(ec.SECP256R1()), ser.PrivateFormat.TraditionalOpenSSL
+    files.write(path, made.private_bytes(ser.Encoding.PEM, form, ser.NoEncryption()))
 
 
 def _certificate(

@@ -22,7 +22,11 @@ def parse(pem: str) -> x509.Certificate | None:
 
 
 def in_folder(folder: Path) -> dict[Path, x509.Certificate]:
-    return {path: found for path in sorted(folder.rglob("*.crt")) if (found := parse(path.read_text()))}
+    return {
+        path: found
+        for path in sorted(folder.rglob("*.crt"))
+        if (found := parse(path.read_text(errors="replace")))
+    }
 
 
 def is_authority(certificate: x509.Certificate) -> bool:

@@ -11,6 +11,8 @@ from provisioner.config.writing import dump_yaml
 from provisioner.state import files
 from provisioner.state.folder import Folder
 
+_HELD_BY_THE_HOST = ("tags", "ttl", "autostart", "expose")
+
 
 def save(folder: Folder, label: str) -> None:
     forget(folder, label)
@@ -24,7 +26,7 @@ def exists(folder: Folder, label: str) -> bool:
 
 def load(folder: Folder, label: str) -> None:
     """Files made since stay, as they may be the user's, but for those of nodes that the snapshot lacks.
-    `expose` stays too, as the host's ports do."""
+    The settings that the host holds, and not the nodes, stay too."""
     now, source = folder.read(), folder.snapshots / label
     _copy(folder, source, folder.path)
     kept = {_node_of(path) for path in (source / folder.nodes.name).glob("*")}
@@ -32,8 +34,9 @@ def load(folder: Folder, label: str) -> None:
         if path.is_file() and _node_of(path) not in kept:
             path.unlink()
     then = folder.read()
-    if now and now.spec and then and then.spec and now.spec.get("expose") != then.spec.get("expose"):
-        spec = then.spec | {"expose": now.spec["expose"]}
+    if now and now.spec and then and then.spec:
+        spec = then.spec | {key: now.spec[key] for key in _HELD_BY_THE_HOST}
+        spec["network"] = spec["network"] | {"host_dns": now.spec["network"]["host_dns"]}
         folder.write(replace(then, spec=spec))
         files.write(folder.spec, dump_yaml(spec))
 

@@ -105,6 +105,8 @@ def test_an_addon_that_is_killed_or_fails_is_explained_and_tried_again(cluster, 
 
 def test_images_come_through_a_private_mirror_and_through_a_proxy(cluster, tmp_path):
     live, login = cluster, f"ana:{PASSWORD}"
+    edited = ["/etc/haproxy/haproxy.cfg", "/etc/kubernetes/kubeadm-config.yaml"]
+    live.ssh("cp1", f"echo '# ours' | sudo tee -a {' '.join(edited)}")
     with registry.serving(login, tls_in=tmp_path / "pki") as private, registry.serving(login) as proxy:
         mirror = {"url": f"https://{private.where}", "ca": str(tmp_path / "pki/ca.crt")}
         mirrors = {
@@ -116,6 +118,7 @@ def test_images_come_through_a_private_mirror_and_through_a_proxy(cluster, tmp_p
         live.runs_a_new_pod("proxied", "worker1", image="proxied.test/team/tool")
     assert "/v2/team/tool/manifests/latest?ns=private.test" in private.requests
     assert proxy.requests[0].startswith("http://behind-the-proxy.test/v2/team/tool/")
+    assert live.ssh("cp1", f"sudo grep -lx '# ours' {' '.join(edited)}").split() == edited
     assert PASSWORD not in live.logs() + live.cli("validate", "changed.yml", "--json").stdout
     live.deploy()
     assert (

@@ -160,6 +160,28 @@ def test_deploy_changes_labels_and_taints_and_leaves_those_of_others(cluster):
     eventually(lambda: marks()[1] == [], "the taint is gone")
 
 
+def test_a_request_that_a_policy_denies_is_not_made_again_and_again(cluster):
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["nodes"]}
+    check = {
+        "expression": "!('denied' in object.metadata.labels)",
+        "message": "not here",
+        "reason": "Forbidden",
+    }
+    specs = {
+        "ValidatingAdmissionPolicy": {"matchConstraints": {"resourceRules": [rule]}, "validations": [check]},
+        "ValidatingAdmissionPolicyBinding": {"policyName": "strict", "validationActions": ["Deny"]},
+    }
+    head = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": "strict"}}
+    cluster.create(*(head | {"kind": kind, "spec": spec} for kind, spec in specs.items()))
+    trial = ["label", "node", "worker1", "denied=1", "--dry-run=server"]
+    eventually(lambda: not cluster.kubectl(*trial, status=None), "the policy is in force")
+
+    error = cluster.deploy("--set", "workers.labels.denied=1", status=1).stderr
+    assert "answers 403" in error
+    assert "not here\nnext: change the webhook, policy or role" in error
+    cluster.deploy()
+
+
 def test_a_node_gets_a_certificate_for_its_own_address_and_not_for_anothers(cluster):
     nodes = {node["name"]: IPv4Address(node["address"]) for node in cluster.status()["nodes"]}
     subject = "CN=system:node:worker1,O=system:nodes"

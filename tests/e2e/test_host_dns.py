@@ -13,7 +13,12 @@ from tests.support.programs import PROVISIONER, ROOT, eventually, run
 # The routes hang on the device units of udev, which a native node does not run.
 pytestmark = [pytest.mark.emulated, pytest.mark.long]
 
-SOURCES = ("provisioner/errors.py", "provisioner/host/dns", "tests/e2e/host_dns_scenario.py")
+SOURCES = (
+    "provisioner/errors.py",
+    "provisioner/secrecy.py",
+    "provisioner/host/dns",
+    "tests/e2e/host_dns_scenario.py",
+)
 
 
 def copy_sources(guest):

@@ -4,7 +4,7 @@ import time
 import pytest
 
 from tests.support import host
-from tests.support.programs import eventually
+from tests.support.programs import PROVISIONER, background, eventually
 
 
 def web_runs_on(cluster):
@@ -41,6 +41,19 @@ def test_pods_move_off_a_lost_worker(cluster, harm, remedy):
     cluster.await_shop()
     cluster.cli(remedy, cluster.name, "--node", "worker1")
     assert cluster.status()["state"] == "ready"
+
+
+def test_a_node_that_has_just_been_switched_on_again_does_not_count_as_ready(cluster):
+    cluster.ssh("worker1", "sudo systemctl disable kubelet && sync")
+    cluster.cli("kill", cluster.name, "--node", "worker1")
+    with background(*PROVISIONER, "start", cluster.name) as job:
+        job.wait_for("worker1: waiting for SSH")
+        status = cluster.status()
+        assert (status["state"], [node["ready"] for node in status["nodes"]]) == ("degraded", [True, False])
+        assert status["running"]["command"] == "start"
+        eventually(lambda: cluster.ssh("worker1", "echo up", status=None) == "up", "the worker is up")
+        cluster.ssh("worker1", "sudo systemctl enable --now kubelet")
+        job.end()
 
 
 def test_start_brings_a_cluster_back_after_a_power_cut(cluster, figure):

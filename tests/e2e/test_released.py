@@ -8,6 +8,7 @@ import pytest
 
 from tests.support import host, released
 from tests.support.programs import HOSTILE, run
+from tests.support.texts import LIST_OF_DEFINITIONS, tree
 
 # Releases before `--pace` stretch the elections in the lab, which would only make this test wait.
 ELECTIONS = {"lease-duration": "15s", "renew-deadline": "10s", "retry-period": "2s"}
@@ -16,10 +17,12 @@ SPEC = {
     "tags": [HOSTILE],
     "ttl": "30d",
     "workers": {"count": 1, "labels": {"tier": "old"}},
-    "addons": [{"manifest": "ledger.json"}],
+    "addons": [{"manifest": "ledger.json"}, {"manifest": "widgets.yml"}],
+    "hooks": {"after_deploy": "hook/site.yml"},
     "kubeadm": {"ClusterConfiguration": {"controllerManager": ELECTED, "scheduler": ELECTED}},
 }
 LEDGER = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "ledger"}, "data": {"balance": "42"}}
+HOOK = {"hosts": "localhost", "gather_facts": False, "tasks": [{"debug": {"msg": "done"}}]}
 QUESTIONS = (
     *("list", "status old", "plan cluster.yml", "certs old", "kubeconfig old", "snapshot list old"),
     *("image list", "image prune --dry-run", "cleanup old --dry-run"),
@@ -52,6 +55,7 @@ def test_a_released_cluster_with_its_snapshot_and_image_is_opened_grown_and_remo
 ):
     live, program = own("old", os=unbaked, **SPEC), released.command(released.unpack(release, tmp_path))
     (live.home / "ledger.json").write_text(json.dumps(LEDGER))
+    tree(live.home, {"widgets.yml": LIST_OF_DEFINITIONS, "hook/site.yml": json.dumps([HOOK])})
     empty = host.inventory()
 
     def old(*arguments, **options):
@@ -74,8 +78,12 @@ def test_a_released_cluster_with_its_snapshot_and_image_is_opened_grown_and_remo
     assert set(deployed) <= set(again)
     assert host.fingerprint("old", live.folder) == stored
 
-    assert "baking" not in live.deploy("--set", "workers.count=2").stderr
+    live.create({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": "mine"}})
+    grown = live.deploy_with("--set", "workers.count=2", addons=SPEC["addons"][:1])
+    assert "baking" not in grown.stderr
     live.consists_of("cp1", "worker1", "worker2")
+    assert "deletionTimestamp" not in live.get("crd", "widgets.example.com")["metadata"]
+    assert live.get("widgets")["items"]
     live.kubectl("delete", "configmap", "ledger")
     live.cli("snapshot", "restore", "old", "--label", "before")
     live.consists_of("cp1", "worker1")

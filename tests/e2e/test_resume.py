@@ -1,8 +1,10 @@
 """A deploy that is killed, or that fails, says why and finishes on a later run."""
 
+import re
 import shlex
 import signal
 import sys
+import time
 
 from tests.support import host
 from tests.support.programs import PROVISIONER, ROOT, background, cli_json, eventually, virsh, working_for
@@ -48,6 +50,18 @@ def test_a_deploy_killed_in_the_upload_the_bake_init_and_a_join_finishes(unbaked
     assert cluster.get("secrets", "-n", "kube-system")["items"] == []
     assert "provisioner-builder" not in virsh("net-list", "--all", "--name")
     cluster.runs_a_new_pod("proof")
+
+
+def test_a_kubelet_that_cannot_start_ends_the_deploy_with_its_own_error(own, figure):
+    cluster = own("gated", kubeadm={"KubeletConfiguration": {"featureGates": {"TTLAfterFinished": True}}})
+    cli_json("image", "build")
+    with deploying(cluster) as job:
+        job.wait_for("cp1: run kubeadm")
+        kubeadm_has_logged(cluster, "cp1", "[kubelet-start]")
+        started = time.monotonic()
+        error = job.end(1)
+    assert re.search("kubelet keeps crashing: .*TTLAfterFinished", error)
+    figure(f"a kubelet that cannot start ended the deploy after {time.monotonic() - started:.0f} s")
 
 
 def test_each_failure_names_its_cause_and_a_rerun_recovers(own):

@@ -17,6 +17,18 @@ def test_a_deleted_object_comes_back_from_a_backup(cluster):
     cluster.await_shop()
 
 
+def test_lost_keys_come_back_from_the_nodes(cluster):
+    names = ["pki/sa.key", "pki/etcd/ca.key", "pki/ca.crt", "nodes/cp1.host_key"]
+    before = [(cluster.folder / name).read_bytes() for name in names]
+    for name in names:
+        (cluster.folder / name).unlink()
+    (cluster.folder / "pki/admin.crt").write_text("")
+    warnings = cluster.deploy().stderr
+    assert [(cluster.folder / name).read_bytes() for name in names] == before
+    assert [name for name in (*names, "admin.crt") if f"{name} was gone or damaged" not in warnings] == []
+    assert len(cluster.get("nodes")["items"]) == 2
+
+
 def test_a_cluster_whose_certificates_have_all_expired_is_renewed(cluster):
     folder = cluster.folder
     status = cluster.status()

@@ -18,6 +18,7 @@ from provisioner.state.folder import Installed
 from tests.lab.labkit.layout import PARTS
 from tests.support.host import inventory
 from tests.support.programs import HOSTILE, run
+from tests.support.texts import tree
 
 REPO = "https://traefik.github.io/charts"
 MANIFEST = f"""\
@@ -98,6 +99,39 @@ def test_a_chart_that_would_take_the_clusters_keys_along_is_refused(host, spec, 
     (home / "Chart.yaml").write_text("")
     with pytest.raises(ConfigError, match="holds the cluster's folder"):
         host.plan(spec("a", addons=[{"chart": "."}]))
+
+
+CHART = "{apiVersion: v2, name: %s, version: 1.0.0}"
+
+
+def test_an_edit_in_a_linked_subchart_is_a_change(tmp_path):
+    tree(tmp_path, {"web/Chart.yaml": CHART % "web", "web/charts/.keep": "", "db/Chart.yaml": CHART % "db"})
+    (tmp_path / "web/charts/db").symlink_to("../../db")
+    release = Release("web", "x", Source(str(tmp_path / "web")))
+    before = charts.digest(release)
+    (tmp_path / "db/values.yaml").write_text("a: 1")
+    assert charts.digest(release) != before
+
+
+def test_what_helm_ignores_is_neither_read_nor_in_the_way(fetcher, tmp_path):
+    rules = "# A note\n*.bak\n/top.txt\nbig/\ndocs/*.md\nresult\n"
+    names = ["a.bak", "in/b.bak", "top.txt", "in/top.txt", "big/x", "in/big", "docs/a.md", "docs/in/b.md"]
+    files = dict.fromkeys([*names, "templates/.hidden"], "") | {
+        "Chart.yaml": CHART % "web",
+        ".helmignore": rules,
+    }
+    tree(chart := tmp_path / "web", files)
+    run(PARTS / "tools/helm", "package", chart, "--destination", tmp_path)
+    with tarfile.open(tmp_path / "web-1.0.0.tgz") as tar:
+        packaged = {name.removeprefix("web/") for name in tar.getnames()}
+
+    release = Release("web", "x", Source(str(chart)))
+    before = charts.digest(release)
+    (chart / "result").symlink_to("nowhere")
+    (chart / "big/x").write_text("edited")
+    assert charts.digest(release) == before
+    staged = fetcher.get(release).path
+    assert {str(path.relative_to(staged)) for path in staged.rglob("*") if path.is_file()} == packaged
 
 
 def test_only_what_has_changed_or_failed_is_due(tmp_path):

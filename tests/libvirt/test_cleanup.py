@@ -78,6 +78,15 @@ def test_cleanup_gets_past_saved_memory_snapshots_and_missing_parts(host, spec, 
     assert [change.kind for change in host.cluster("worn").cleanup().changes] == ["vm", "vm", "pool"]
 
 
+def test_the_disks_go_too_where_the_pool_was_undefined_by_hand(host, spec):
+    before = lab.inventory()
+    deploy_until("machines", spec("unpooled"))
+    virsh("pool-destroy", "provisioner.unpooled")
+    virsh("pool-undefine", "provisioner.unpooled")
+    assert "delete pool provisioner.unpooled" in cli("cleanup", "unpooled").stdout
+    assert lab.inventory() == before
+
+
 def test_a_newer_releases_cluster_is_left_alone(host, spec, file):
     deploy_until("network", spec("newer"))
     ours = virsh("net-dumpxml", "--inactive", "provisioner.newer")

@@ -1,5 +1,6 @@
 """Exporting, importing and pruning node images. Only the test's own images are ever pruned."""
 
+import gzip
 import tarfile
 
 import pytest
@@ -33,6 +34,13 @@ def test_an_image_comes_back_from_its_file_byte_for_byte(host, home, image):
     assert (disk.read_bytes(), host.images()[-1]) == (content, built)
 
 
+def test_an_export_may_be_compressed_on_its_way(host, home, image):
+    built = host.export_image(image[1].digest, "node.tar")
+    host.prune_images([built.digest])
+    run("gzip", "node.tar")
+    assert host.import_image("node.tar.gz") == built
+
+
 def test_a_damaged_or_foreign_file_is_refused_and_leaves_nothing(host, home, image):
     host.export_image(image[1].digest, "node.tar")
     host.prune_images([image[1].digest])
@@ -41,6 +49,7 @@ def test_a_damaged_or_foreign_file_is_refused_and_leaves_nothing(host, home, ima
         tar.add(image[0]["image"], "disk.qcow2")
     cases = [
         *((whole[:size], "truncated") for size in (600, 2000, len(whole) // 2, len(whole) - 1500)),
+        (gzip.compress(whole)[:-200], "truncated"),
         (whole[:9000] + b"x" + whole[9001:], "damaged"),
         (whole.replace(b"1.34.3", b"1.35.3"), "damaged"),
         *(

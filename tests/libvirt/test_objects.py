@@ -4,11 +4,13 @@ import os
 import socket
 import threading
 import xml.etree.ElementTree as ET
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import provisioner
+from provisioner.lifecycle import guests
 from tests.support import host as lab
 from tests.support.partial_deploy import deploy_until
 from tests.support.programs import HOSTILE, cli, cli_json, run, virsh
@@ -161,6 +163,20 @@ def test_a_guest_that_never_answers_ends_the_deploy_at_the_deadline(host, file):
     error = cli("deploy", file("mute"), "--timeout", "20", status=1).stderr
     assert "cluster mute, phase boot, node cp1: timed out: the VM does not answer" in error
     assert "cp1-console.log" in error
+
+
+def test_a_timeout_takes_the_place_of_a_steps_own_deadline(host, spec, monkeypatch):
+    def check_alive(*_):
+        if next(looks) == 3:
+            raise provisioner.CancelledError("it has gone on waiting")
+
+    usual, looks = guests.tuning_for, iter(range(99))
+    monkeypatch.setattr(guests, "tuning_for", lambda *given: replace(usual(*given), boot=0))
+    with pytest.raises(provisioner.DeadlineError):
+        host.deploy(spec("patient"))
+    monkeypatch.setattr(guests.Guests, "check_alive", check_alive)
+    with pytest.raises(provisioner.CancelledError, match="gone on waiting"):
+        host.deploy(spec("patient"), timeout=7200)
 
 
 def test_the_library_can_be_cancelled_from_another_thread(host, spec):

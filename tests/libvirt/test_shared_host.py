@@ -79,6 +79,19 @@ def in_threads(*calls):
     return outcomes
 
 
+def test_status_and_a_command_that_waits_name_the_one_that_runs(host, file):
+    with background(*PROVISIONER, "deploy", file("busy")) as job:
+        job.wait_for("waiting for SSH")
+        status = cli_json("status", "busy")
+        running = {"command": "deploy", "user": status["owner"], "pid": job.process.pid}
+        assert running.items() <= status["running"].items()
+        named = f"`deploy`, which {status['owner']} has been running"
+        assert (status["state"], [named in note for note in status["notes"]]) == ("incomplete", [True])
+        assert named in cli("kill", "busy", "--timeout", "1", status=1).stderr
+        job.kill()
+    assert cli_json("status", "busy")["running"] is None
+
+
 def test_two_deploys_of_one_cluster_never_interleave(host, spec):
     order = []
 

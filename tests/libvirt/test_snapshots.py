@@ -1,3 +1,5 @@
+import threading
+
 import libvirt
 import pytest
 
@@ -115,3 +117,18 @@ def test_memory_saved_at_the_hosts_shutdown_is_not_laid_over_restored_disks(clus
     virsh("managedsave", "snap.cp1")
     cluster.restore_snapshot("one")
     assert virsh("list", "--all", "--with-managed-save") == ""
+
+
+def test_a_vm_that_was_saved_while_paused_starts_at_the_first_try(cluster):
+    virsh("managedsave", "snap.cp1", "--paused")
+    cluster.start()
+    assert powers(cluster) == ["running", "running"]
+
+
+def test_a_restore_can_be_cancelled_and_then_finished(cluster):
+    cluster.create_snapshot("one")
+    cancel = threading.Event()
+    with pytest.raises(provisioner.CancelledError):
+        cluster.restore_snapshot("one", on_event=lambda _: cancel.set(), cancel=cancel)
+    cluster.restore_snapshot("one")
+    assert powers(cluster) == ["running", "running"]

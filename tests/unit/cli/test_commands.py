@@ -12,7 +12,7 @@ import yaml
 
 from provisioner import Event
 from provisioner.cli.progress import progress
-from tests.support.programs import ROOT, cli, cli_json, run
+from tests.support.programs import PROVISIONER, ROOT, cli, cli_json, run
 
 EXAMPLE = ROOT / "docs/examples/cluster.yml"
 
@@ -56,12 +56,15 @@ def test_plan_lists_changes_and_totals_and_makes_nothing(tmp_path):
         (["deploy", EXAMPLE, "--timeout", "soon"], "config", "--timeout soon"),
         (["deploy", EXAMPLE, "--connect", "qemu:///session"], "config", "--connect"),
         (["deploy", EXAMPLE, "--state-dir", "${HOME}"], "config", "--state-dir"),
+        (["deploy", EXAMPLE, "--state-dir", "a$HOME"], "config", "has '$HOME' in its path"),
         (["deploy", EXAMPLE, "--accel", "kvm"], "refused", "--accel tcg"),
         (["deploy", EXAMPLE, "--pace", "fast"], "config", "--pace: 'fast' is not a pace"),
         (["deploy", EXAMPLE], "capacity", "--overcommit"),
         (["status", "nope"], "not-found", "no such cluster"),
         (["ssh", "nope", "--json", "--", "true"], "not-found", "no such cluster"),
         (["stop"], "config", "no cluster was named"),
+        *(([verb, "--tag", "x"], "not-found", "has the tag x") for verb in ("start", "stop", "kill")),
+        (["snapshot", "restore", "--tag", "x", "--label", "a"], "not-found", "has the tag x"),
     ],
 )
 def test_a_refusal_is_one_document_and_status_2(arguments, kind, cause, tmp_path):
@@ -70,6 +73,46 @@ def test_a_refusal_is_one_document_and_status_2(arguments, kind, cause, tmp_path
     assert (error["kind"], cause in error["message"], cause in done.stderr) == (kind, True, True)
     assert "Traceback" not in done.stderr
     assert list(tmp_path.iterdir()) == []
+
+
+def test_plan_takes_what_deploy_takes_and_sums_it_up():
+    flags = ["--name", "a", "--name", "b", "--overcommit", "--parallel", "2", "--yes", "--timeout", "1h"]
+    found = cli_json("plan", EXAMPLE, *flags)
+    assert [each["name"] for each in found["clusters"]] == ["a", "b"]
+    assert len({each["cidr"] for each in found["clusters"]}) == 2
+    assert (found["totals"]["nodes"], found["totals"]["memory"]) == (4, 8 << 30)
+    assert "the 2 clusters together: 4 nodes" in cli("plan", EXAMPLE, *flags).stdout
+
+
+def test_plan_says_how_much_of_a_class_fits(tmp_path):
+    (tmp_path / "host.xml").write_text(f"<node><memory>{13 << 20}</memory></node>")
+    names = [f"--name=student{n}" for n in range(30)]
+    error = cli("plan", EXAMPLE, *names, "--connect", f"test://{tmp_path}/host.xml", status=2).stderr
+    assert "only 3 of the 30 clusters fit" in error
+
+
+@pytest.mark.parametrize("command", ["validate", "validate --json", "plan --overcommit --json"])
+def test_no_command_prints_a_secret(command, tmp_path):
+    os = {"image": "https://ana:sesame@a.test/x?token=sesame", "like": "debian-13", "sha256": "a" * 64}
+    server = {"extraEnvs": [{"name": "AWS_SECRET_ACCESS_KEY", "value": "sesame"}]}
+    spec = {"name": "a", "os": os, "kubeadm": {"ClusterConfiguration": {"apiServer": server}}}
+    (tmp_path / "a.yml").write_text(json.dumps(spec))
+    done = cli(*command.split(), "a.yml")
+    assert "sesame" not in done.stdout + done.stderr
+    assert "ana:(hidden)@a.test" in done.stdout
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["validate", EXAMPLE]])
+def test_a_full_stdout_is_named(arguments):
+    error = run("sh", "-c", '"$@" >/dev/full', "sh", *PROVISIONER, *arguments, status=1).stderr
+    assert error.startswith("error: cannot write to stdout: No space left on device")
+    assert "Exception" not in error
+
+
+@pytest.mark.parametrize("closed", [">&-", "2>&-"])
+def test_a_closed_stream_stops_no_command(closed):
+    done = run("sh", "-c", f'"$@" {closed}', "sh", *PROVISIONER, "plan", EXAMPLE, "--overcommit")
+    assert "error" not in done.stdout + done.stderr
 
 
 def test_debug_shows_the_traceback():

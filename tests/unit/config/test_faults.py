@@ -27,7 +27,7 @@ def test_all_faults_come_together_in_the_order_of_their_lines(file):
         "7 faults:",
         'line 1: name: "my_lab": is part of a DNS name',
         'line 3: control_plane.memory: "2048": a bare number is GiB',
-        'line 6: workers[0].cpu: "4": unknown key; did you mean cpus?',
+        "line 6: workers[0].cpu: unknown key; did you mean cpus?",
         "line 8: workers[0].count: repeats the key on line 7",
         'line 10: network.extra_sans[0]: "a b"',
         'line 10: network.extra_sans[1]: "c d"',

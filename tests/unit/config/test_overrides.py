@@ -3,6 +3,8 @@
 import pytest
 
 POOLS = "workers: [{name: web, count: 2}, {name: gpu, count: 0}]"
+WEB = "workers: [{name: web, count: 2, labels: {tier: web}, taints: [a=b:NoSchedule]}]"
+QUAY = "registry_mirrors: {quay.io: {url: 'https://old.test', username: u, password: p}}"
 
 
 def test_a_name_replaces_the_files_or_stands_in_for_it(file):
@@ -15,7 +17,20 @@ def test_a_name_replaces_the_files_or_stands_in_for_it(file):
     ("lines", "override", "meant"),
     [
         ("", "workers.count=2", "workers: 2"),
-        (POOLS, "workers=2", "workers: 2"),
+        (WEB, "workers=3", WEB.replace("2", "3")),
+        (POOLS, "workers=0", POOLS.replace("2", "0")),
+        (POOLS, "workers={count: 2}", "workers: 2"),
+        ("control_plane: {count: 1, cpus: 4}", "control_plane=3", "control_plane: {count: 3, cpus: 4}"),
+        (QUAY, "registry_mirrors.quay.io.url=https://new.test", QUAY.replace("old", "new")),
+        (QUAY, "registry_mirrors.quay.io.password=q", QUAY.replace("p}", "q}")),
+        ("", "registry_mirrors.quay.io.url=https://m.test", "registry_mirrors: {quay.io: 'https://m.test'}"),
+        ("", "registry_mirrors.hub.ca=https://m.test", "registry_mirrors: {hub.ca: 'https://m.test'}"),
+        ("", "tags='class,ttl=8h'", "tags: [class, ttl=8h]"),
+        (
+            "",
+            "workers.taints=a=b:NoSchedule,os=c:NoExecute",
+            "workers: {taints: [a=b:NoSchedule, os=c:NoExecute]}",
+        ),
         ("workers: 2", "workers.memory=4G", "workers: {count: 2, memory: 4G}"),
         ("Workers: [{name: a, Count: 1}]", "workers.count=3", "workers: {name: a, count: 3}"),
         (POOLS, "workers.gpu.count=1", POOLS.replace("0", "1")),
@@ -55,10 +70,13 @@ def test_naming_a_new_pool_adds_it_with_a_warning(file):
     ("lines", "override", "message"),
     [
         ("", "workers", "--set: workers: must be KEY=VALUE"),
-        ("", "network.cdir=auto", '--set: network.cdir: "auto": unknown key; did you mean cidr?'),
+        ("", "network.cdir=auto", "--set: network.cdir: unknown key; did you mean cidr?"),
         ("workers: {count: 1}", "workers.count=many", '--set: workers[0].count: "many"'),
         ("workers:\n  count: 1\n  cpus: 0", "workers.count=2", "line 5: workers[0].cpus"),
         (POOLS, "workers.count=1", "name one: workers.web.count"),
+        (POOLS, "workers=2", "name one: workers.web.count"),
+        ("", "tags=class,ttl=8h", "also seems to set ttl; give that a --set of its own"),
+        (QUAY, "registry_mirrors.quay.io.ulr=https://m.test", "did you mean url?"),
         ("tags: [a]", "tags.0=b", "set the whole list"),
         ("", "tags=[a", "is not valid YAML"),
     ],

@@ -16,7 +16,9 @@ class Handler(BaseHTTPRequestHandler):
         server.requests.append((self.path, self.headers["Range"]))
         fault = server.faults.pop(0) if server.faults else None
         body = server.files.get(self.path)
-        if isinstance(fault, int) or body is None:
+        if isinstance(fault, dict):
+            self.answer(429, b"", fault)
+        elif isinstance(fault, int) or body is None:
             self.send_error(fault or 404)
         elif isinstance(body, str):
             self.answer(302, b"", {"Location": body})

@@ -36,6 +36,8 @@ def partial(tmp_path):
         ("https://a.test/x/y", "http://m.test:8/base/", "http://m.test:8/base/a.test/x/y"),
         ("http://a.test/x", "http://m.test", "http://m.test/a.test/x"),
         ("http://m.test/own.img", "http://m.test", "http://m.test/own.img"),
+        ("https://ana:sesame@a.test/x", "http://m.test", "https://ana:sesame@a.test/x"),
+        ("https://a.test/x?token=sesame", "http://m.test", "https://a.test/x?token=sesame"),
         ("http://m.test.org/x", "http://m.test", "http://m.test/m.test.org/x"),
     ],
 )
@@ -217,3 +219,17 @@ def test_a_private_ca_is_trusted_only_through_the_systems_store(tmp_path, server
     monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
     with downloader:
         assert downloader.fetch(IMAGE).read_bytes() == BODY
+
+
+def test_a_pause_that_the_server_asks_for_is_kept(downloader, server, events):
+    server.faults.append({"Retry-After": "1"})
+    assert downloader.fetch(IMAGE).read_bytes() == BODY
+    assert "trying again in 1.0 s" in events[0].message
+
+
+@pytest.mark.parametrize("pause", ["86400", "Fri, 01 Jan 2100 00:00:00 GMT"])
+def test_a_pause_that_outlasts_the_deadline_ends_the_download_at_once(downloader, server, pause):
+    server.faults.append({"Retry-After": pause})
+    with pytest.raises(DownloadError, match="asks for a pause of"):
+        downloader.fetch(IMAGE)
+    assert len(server.requests) == 1

@@ -35,8 +35,8 @@ def run_script(tmp_path):
     (tmp_path / FLAGS).write_text('KUBELET_KUBEADM_ARGS="--node-ip=10.0.0.1"\n')
     (tmp_path / KUBECONFIG).write_text(EMBEDDED)
 
-    def run(*errors):
-        found = plan()
+    def run(*errors, **keys):
+        found = plan(**keys)
         script = node_files.node_files(found, found.nodes[0], None, {})["/usr/local/sbin/provisioner-kubeadm"]
         script = re.sub(r"(?<=[ =])/(var|etc|run)/", r"./\1/", script.decode())
         assert not re.search(r"[ =]/[a-z]", script), "the script must stay inside the folder"
@@ -53,6 +53,14 @@ def test_a_failed_run_is_reset_before_the_next_and_a_finished_one_is_never_repea
     assert run_script("bad setting") == (1, ["init --config"])
     assert run_script() == (0, ["reset --force", "init --config"])
     assert run_script() == (0, [])
+
+
+def test_a_reset_empties_etcds_folder_wherever_that_is(run_script, tmp_path):
+    kubeadm = {"ClusterConfiguration": {"etcd": {"local": {"dataDir": "/var/fast/etcd/"}}}}
+    run_script("bad setting", kubeadm=kubeadm)
+    (tmp_path / "var/fast/etcd/member/wal").mkdir(parents=True)
+    assert run_script(kubeadm=kubeadm) == (0, ["reset --force", "init --config"])
+    assert list((tmp_path / "var/fast/etcd").iterdir()) == []
 
 
 def test_slow_add_ons_are_tried_again_without_a_reset(run_script):

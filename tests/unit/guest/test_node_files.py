@@ -89,7 +89,6 @@ def test_the_archive_is_repeatable_its_keys_private_and_its_scripts_valid(reques
     found = plan(request=request_)
     files = node_files.node_files(found, found.nodes[0], "http://mirror.test", {"ca.key": b"secret"})
     assert node_files.archive(files) == node_files.archive(dict(files))
-    assert node_files.unpacked(node_files.installer(files)) == files
     with tarfile.open(fileobj=io.BytesIO(node_files.archive(files))) as tar:
         assert tar.getmember("etc/provisioner/pki/ca.key").mode == 0o600
         scripts = [tar.extractfile(entry).read() for entry in tar if entry.mode == 0o755]
@@ -139,16 +138,12 @@ def test_a_lone_api_server_is_never_cut_off_for_being_slow(count, checked):
     assert (b"shutdown-sessions" in config) == checked
 
 
-def test_a_mirror_that_is_taken_out_leaves_the_nodes_archive():
-    def live(**keys):
-        found = plan(**keys)
-        return node_files.live_files(found, found.nodes[0], None)
-
+def test_a_mirrors_path_and_login_stay_within_their_lines():
     login = {"url": "https://m.test/v2/team", "username": "ana", "password": HOSTILE}
-    old = live(registry_mirrors={"a.test:5000": login})
-    hosts = old["/etc/containerd/certs.d/a.test:5000/hosts.toml"].decode()
+    found = plan(registry_mirrors={"a.test:5000": login})
+    files = node_files.live_files(found, found.nodes[0], None)
+    hosts = files["/etc/containerd/certs.d/a.test:5000/hosts.toml"].decode()
     assert ("override_path" in hosts, len(hosts.splitlines())) == (True, 6)
-    assert node_files.updated(old | {"/own": b""}, live()) == {"/own": b"", **live()}
 
 
 def every_file(request):

@@ -257,5 +257,6 @@ def test_a_real_command_fails_with_its_own_words():
 def test_the_package_needs_only_the_standard_library_and_the_errors(tmp_path):
     source = Path(dns.__file__).parents[2]
     shutil.copytree(source / "host/dns", tmp_path / "provisioner/host/dns")
-    shutil.copy(source / "errors.py", tmp_path / "provisioner")
+    for module in ("errors.py", "secrecy.py"):
+        shutil.copy(source / module, tmp_path / "provisioner")
     subprocess.run([sys.executable, "-ESc", "from provisioner.host import dns"], cwd=tmp_path, check=True)

@@ -127,7 +127,10 @@ def test_a_later_releases_settings_are_left_out_and_named(tmp_path):
 
 def test_a_redeploy_warns_of_the_settings_that_it_drops(tmp_path):
     stored(tmp_path, joined=["cp1"], spec={"name": "test1", "network": {"later": 1}})
-    cluster, warnings = SimpleNamespace(record=SimpleNamespace(folder=tmp_path, uuid=BARE.uuid)), []
+    cluster, warnings = (
+        SimpleNamespace(record=replace(plans.plan().record, folder=tmp_path, uuid=BARE.uuid)),
+        [],
+    )
     session = SimpleNamespace(find=lambda _: cluster, require_owner=lambda _: None, warn=warnings.append)
     assert redeploy._deployed_spec(session, "test1") == ClusterSpec(name="test1")
     assert [warning.rpartition(": ")[2] for warning in warnings] == ["network.later"]
