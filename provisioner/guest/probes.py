@@ -42,6 +42,13 @@ _POD_LOG = re.compile(
     r"(/var/log/pods/kube-system_[^/\s]+/(?:etcd|kube-(?:apiserver|controller-manager|scheduler|proxy)|coredns))"
     r"/(\d+)\.log"
 )
+# klog puts a value that has several lines between `=<` and a line that starts with `>`.
+_LONG_VALUE = re.compile(r"=<\n(.*?)\n[ \t]*>", re.DOTALL)
+
+
+def one_line_per_entry(log: str) -> str:
+    """Fold each of klog's values of several lines, so that an error's line holds its cause."""
+    return _LONG_VALUE.sub(lambda value: f'="{"; ".join(map(str.strip, value[1].splitlines()))}"', log)
 
 
 def ask_dns(shell: Shell, server: IPv4Address, name: str, port: int = 53) -> str:
@@ -94,4 +101,4 @@ class CrashWatch:
         folder = min(looping, key=lambda path: not path.endswith("/etcd"))
         log = self._shell.run(f"cat {shlex.quote(folder)}/*.log | tail -n 200", root=True)
         lines = (line.split(" ", 3)[-1] for line in log.splitlines())
-        return folder.rpartition("/")[2], "\n".join(line for line in lines if line.strip())
+        return folder.rpartition("/")[2], one_line_per_entry("\n".join(filter(str.strip, lines)))

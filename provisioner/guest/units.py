@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from provisioner.guest.probes import CRASH_LIMIT
+from provisioner.guest.probes import CRASH_LIMIT, one_line_per_entry
 from provisioner.guest.ssh import Shell
 
 # In this order, as the kubelet cannot run without containerd.
@@ -52,7 +52,7 @@ class UnitWatch:
 
 def up_to_last_error(log: str) -> str:
     """After its error a program may print its usage, or the first lines of its next start."""
-    lines = [line for line in log.splitlines() if line.strip()]
+    lines = [line for line in one_line_per_entry(log).splitlines() if line.strip()]
     errors = [n for n, line in enumerate(lines) if _ERROR.search(line) and not _HAPROXY_SUMMARY.search(line)]
     if not errors:
         return "\n".join(lines)

@@ -6,6 +6,8 @@ import signal
 import sys
 import time
 
+import pytest
+
 from tests.support import host
 from tests.support.programs import PROVISIONER, ROOT, background, cli_json, eventually, virsh, working_for
 
@@ -52,15 +54,26 @@ def test_a_deploy_killed_in_the_upload_the_bake_init_and_a_join_finishes(unbaked
     cluster.runs_a_new_pod("proof")
 
 
-def test_a_kubelet_that_cannot_start_ends_the_deploy_with_its_own_error(own, figure):
-    cluster = own("gated", kubeadm={"KubeletConfiguration": {"featureGates": {"TTLAfterFinished": True}}})
+REMOVED_GATE = {"KubeletConfiguration": {"featureGates": {"TTLAfterFinished": True}}}
+RESERVED_LABEL = {"nodeRegistration": {"kubeletExtraArgs": {"node-labels": "pools.k8s.io/group=edge"}}}
+
+
+@pytest.mark.parametrize(
+    ("kubeadm", "culprit"),
+    [
+        pytest.param(REMOVED_GATE, "TTLAfterFinished", id="gate", marks=pytest.mark.long),
+        pytest.param({"InitConfiguration": RESERVED_LABEL}, "pools.k8s.io/group", id="label"),
+    ],
+)
+def test_a_kubelet_that_cannot_start_ends_the_deploy_with_its_own_error(own, figure, kubeadm, culprit):
+    cluster = own("gated", kubeadm=kubeadm)
     cli_json("image", "build")
     with deploying(cluster) as job:
         job.wait_for("cp1: run kubeadm")
         kubeadm_has_logged(cluster, "cp1", "[kubelet-start]")
         started = time.monotonic()
         error = job.end(1)
-    assert re.search("kubelet keeps crashing: .*TTLAfterFinished", error)
+    assert re.search(f"kubelet keeps crashing: .*{culprit}", error)
     figure(f"a kubelet that cannot start ended the deploy after {time.monotonic() - started:.0f} s")
 
 

@@ -46,3 +46,16 @@ def test_a_unit_that_systemd_has_given_up_on_ends_the_wait():
 )
 def test_the_log_ends_with_the_programs_own_error(lines, last):
     assert up_to_last_error("\n".join(lines)).splitlines()[-1] == last
+
+
+@pytest.mark.parametrize("indent", ["", "\t"])
+def test_an_error_of_several_lines_is_folded_into_one(indent):
+    lines = [
+        'E0101 00:00:00.1 7 run.go:72] "command failed" err=<',
+        f"{indent}bad label",
+        f"{indent}see help",
+        " >",
+    ]
+    assert (
+        up_to_last_error("\n".join([*lines, "I0101 again"])) == '"command failed" err="bad label; see help"'
+    )
