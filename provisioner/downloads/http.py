@@ -52,7 +52,7 @@ class Session:
 
         self._deadline.check(f"downloading {url}")
         headers = {"Accept": accept, **({"Range": f"bytes={start}-"} if start else {})}
-        timeout = max(0.1, min(STALL_SECONDS, self._deadline.ends - time.monotonic()))
+        timeout = max(0.1, min(STALL_SECONDS, self._deadline.left))
         try:
             with self._open().stream("GET", url, headers=headers, timeout=timeout) as response:
                 if response.status_code not in ((200, 206, 416) if start else (200,)):

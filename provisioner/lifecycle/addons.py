@@ -60,10 +60,7 @@ def _install(run: Run, kubeconfig: Path, release: Release) -> None:
         run.charts.get(release),
         charts.digest(release),
     )
-
-    def ask(question: Callable[..., object]) -> object:
-        return run.guests.retry([run.api_server], partial(question, run.guests.kube, name, namespace))
-
+    ask = partial(_ask, run, release)
     if name not in run.state().addons and ask(releases.exists):
         raise GuestError(
             f"the namespace {namespace} has a Helm release {name} that is not from the cluster's file",
@@ -86,11 +83,15 @@ def _install(run: Run, kubeconfig: Path, release: Release) -> None:
 
 
 def _remove(run: Run, kubeconfig: Path, release: Release) -> None:
-    disown = partial(releases.disown_definitions, run.guests.kube, release.name, release.namespace)
-    run.guests.retry([run.api_server], disown)
+    _ask(run, release, releases.disown_definitions)
     _record(run, release.name, Installed(release.namespace))
     _with_helm(run, release, partial(run.charts.helm.uninstall, kubeconfig, release.name, release.namespace))
     _record(run, release.name, None)
+
+
+def _ask(run: Run, release: Release, question: Callable[..., object]) -> object:
+    request = partial(question, run.guests.kube, release.name, release.namespace)
+    return run.guests.retry([run.api_server], request)
 
 
 def _record(run: Run, name: str, installed: Installed | None) -> None:

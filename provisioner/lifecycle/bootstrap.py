@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from provisioner.guest import coredns, kube, marks, node_files
@@ -17,7 +18,8 @@ from provisioner.state.folder import State
 
 def configure(run: Run) -> None:
     plan = run.plan
-    stale, old = _stale_digests(plan, run.state()), outdated_nodes(plan, run.state())
+    stale = _stale_digests(plan, run.state())
+    old = _ready_holders(plan, stale)
     run.update(**dict.fromkeys(stale))
     # These first, or a new balancer would hear from no peer, and take the API address.
     for node in old:
@@ -33,7 +35,11 @@ def configure(run: Run) -> None:
 
 def outdated_nodes(plan: Plan, state: State) -> list[Node]:
     """Those that have been Ready, and may lack a change to the balancers, the mirrors or the proxy."""
-    holders = [node for key in _stale_digests(plan, state) for node in _holders(plan, key)]
+    return _ready_holders(plan, _stale_digests(plan, state))
+
+
+def _ready_holders(plan: Plan, digests: Iterable[str]) -> list[Node]:
+    holders = [node for key in digests for node in _holders(plan, key)]
     return [node for node in plan.awake if node.provisioned and node in holders]
 
 

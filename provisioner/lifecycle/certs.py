@@ -15,10 +15,9 @@ from provisioner.guest import certificates
 from provisioner.lifecycle import key_recovery, power, quorum, ready, status
 from provisioner.lifecycle.guests import Guests, Member, deployed, guests_of, members
 from provisioner.lifecycle.session import Session, now
-from provisioner.plan.addresses import Addresses
 from provisioner.plan.records import Role
 from provisioner.plan.seen import SeenCluster, SeenNode
-from provisioner.state import files, kubeconfigs, pki, renewal
+from provisioner.state import files, kubeconfigs, renewal
 from provisioner.state.folder import Folder
 
 
@@ -106,9 +105,7 @@ def _renew_folder(cluster: SeenCluster, folder: Folder) -> None:
     for path, old in renewal.in_folder(folder.pki).items():
         if new := renewal.renewed(folder.pki, old):
             files.write(path, new)
-    endpoint = Addresses.of(cluster.record).endpoint
-    files.write(folder.kubeconfig, pki.kubeconfig(folder.pki, cluster.record.name, endpoint))
-    kubeconfigs.refresh(cluster.record)
+    kubeconfigs.rewrite(cluster.record)
 
 
 def _renew_node(guests: Guests, vm: Member) -> None:

@@ -91,10 +91,9 @@ def cleanup(
 def _folder(session: Session, name: str, cluster: SeenCluster | None) -> Folder:
     """The one on record, unless it has been moved to the state folder."""
     here = Folder(Path(os.path.realpath(session.settings.state_dir / name)))
-    if cluster is None:
+    if cluster is None or here.has_moved_from(cluster.record.folder, cluster.record.uuid):
         return here
-    recorded, uuid = Folder(cluster.record.folder), cluster.record.uuid
-    return here if here.state_of(uuid) and not recorded.state_of(uuid) else recorded
+    return Folder(cluster.record.folder)
 
 
 def _refuse_shared_disks(host: SeenHost, name: str, uuid: UUID) -> None:

@@ -13,7 +13,6 @@ from provisioner.lifecycle import removal
 from provisioner.lifecycle.guests import guests_of, members
 from provisioner.lifecycle.session import Session
 from provisioner.plan import names
-from provisioner.plan.addresses import Addresses
 from provisioner.plan.records import Role
 from provisioner.plan.seen import SeenCluster, SeenNode
 from provisioner.state import files, key_pairs, keys, kubeconfigs, pki
@@ -48,8 +47,9 @@ def recover_ssh(session: Session, cluster: SeenCluster, leaving: Collection[str]
     """A node's host key is on its seed disk, which can be read without trusting the node."""
     _check_login(cluster)
     folder, nodes = Folder(cluster.record.folder), _without_host_key(cluster)
+    pools = removal.pools(session, cluster.record) if nodes else {}
     for node in nodes:
-        name, pool = node.record.name, removal.pools(session, cluster.record).get(node.host)
+        name, pool = node.record.name, pools.get(node.host)
         if pool:
             pool.start()
         if key := pool and seed.host_key_in(pool.read(names.seed_volume(name), SEED_LIMIT) or b""):
@@ -78,7 +78,7 @@ def try_recover_pki(session: Session, cluster: SeenCluster) -> None:
 
 
 def recover_pki(session: Session, cluster: SeenCluster) -> bool:
-    record, folder = cluster.record, Folder(cluster.record.folder)
+    folder = Folder(cluster.record.folder)
     broken = pki.broken_pairs(folder.pki)
     for pair, faulty in broken.items():
         holder = _fetch(session, cluster, pair, faulty)
@@ -88,8 +88,7 @@ def recover_pki(session: Session, cluster: SeenCluster) -> bool:
         pki.issue(folder.pki, leaf)
         session.warn(f"{_listed(faulty)} was gone or damaged, and is issued anew by the cluster's CA")
     if pki.ADMIN in leaves:
-        files.write(folder.kubeconfig, pki.kubeconfig(folder.pki, record.name, Addresses.of(record).endpoint))
-        kubeconfigs.refresh(record)
+        kubeconfigs.rewrite(cluster.record)
     return bool(broken or leaves)
 
 

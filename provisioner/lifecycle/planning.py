@@ -121,7 +121,7 @@ def _folder_for(session: Session, name: str, seen: SeenCluster | None) -> Folder
     path = session.folder or _real(session.settings.state_dir / name)
     if seen and not (session.folder or session.settings.state_dir_given):
         record, recorded = seen.record, _real(seen.record.folder)
-        moved_here = Folder(path).state_of(record.uuid) and not Folder(recorded).state_of(record.uuid)
+        moved_here = Folder(path).has_moved_from(recorded, record.uuid)
         if record.owner == session.site.user() and recorded != path and not moved_here:
             session.say(f"the cluster exists, and its folder is {recorded}")
             path = recorded

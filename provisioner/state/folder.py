@@ -137,6 +137,10 @@ class Folder:
             return None
         return state if state and state.uuid == uuid else None
 
+    def has_moved_from(self, old: Path, uuid: UUID) -> bool:
+        """Whether this folder is that cluster's, and `old` no longer is. A copy has not moved."""
+        return bool(self.state_of(uuid)) and not Folder(old).state_of(uuid)
+
     def fault(self, uuid: UUID) -> ConflictError:
         """Why `state_of` gives nothing, or a state that has no spec."""
         try:

@@ -1,4 +1,4 @@
-"""The kubeconfig for the exposed address, and the copy in the user's ~/.kube."""
+"""The administrator's kubeconfigs: the folder's, the one for the exposed address, and the copy in ~/.kube."""
 
 from __future__ import annotations
 
@@ -13,6 +13,13 @@ from provisioner.plan.addresses import Addresses
 from provisioner.plan.records import ClusterRecord
 from provisioner.state import files, pki
 from provisioner.state.folder import Folder
+
+
+def rewrite(record: ClusterRecord) -> None:
+    """After the administrator's certificate has changed, bring each kubeconfig up to date."""
+    folder = Folder(record.folder)
+    files.write(folder.kubeconfig, pki.kubeconfig(folder.pki, record.name, Addresses.of(record).endpoint))
+    refresh(record)
 
 
 def write_exposed(record: ClusterRecord) -> bool:
@@ -49,7 +56,7 @@ def installed(record: ClusterRecord) -> Path | None:
 
 
 def refresh(record: ClusterRecord) -> bool:
-    """Bring both up to date with the administrator's certificate and the exposed address."""
+    """Bring the exposed one and the copy up to date with the administrator's certificate and the address."""
     folder, changed = Folder(record.folder), write_exposed(record)
     if path := installed(record):
         text = path.read_text()

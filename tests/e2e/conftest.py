@@ -1,16 +1,14 @@
 """The tests of a file share a cluster. After one that fails or leaves it unwell, the next gets a new one."""
 
 import os
-import threading
 import time
-from contextlib import contextmanager
 
 import httpx
 import pytest
 
 from tests.e2e.live import SECRET, Live
 from tests.support import host
-from tests.support.programs import HOSTILE, cli, command_lines, virsh
+from tests.support.programs import HOSTILE, cli, command_lines, every_second, virsh
 
 CLOUD_IMAGE = "cloud.debian.org/images/cloud/trixie/latest/debian-13-genericcloud-amd64.qcow2"
 SPEC = {
@@ -106,24 +104,11 @@ def _deploy(live, spec):
     live.write(**spec)
     live.cli("image", "build", "cluster.yml")
     started = time.monotonic()
-    with _watching_arguments(live.leaks):
+    with every_second(lambda: live.leaks.update(_arguments_with_secrets())):
         print(live.deploy().stdout)
     live.deploy_seconds = time.monotonic() - started
 
 
-@contextmanager
-def _watching_arguments(leaks):
-    done = threading.Event()
-
-    def watch():
-        while not done.wait(1):
-            ours = (line for line in command_lines().values() if "ansible" in line or "provisioner" in line)
-            leaks.update(line for line in ours if SECRET.search(line))
-
-    watcher = threading.Thread(target=watch)
-    watcher.start()
-    try:
-        yield
-    finally:
-        done.set()
-        watcher.join()
+def _arguments_with_secrets():
+    ours = (line for line in command_lines().values() if "ansible" in line or "provisioner" in line)
+    return [line for line in ours if SECRET.search(line)]

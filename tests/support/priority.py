@@ -5,31 +5,23 @@ whole guest is only one, so without help it gets too little time to answer its o
 """
 
 import os
-import threading
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
+
+from tests.support.programs import every_second
 
 NICE = -15
 
 
-@contextmanager
 def favoured(vm):
     """Raises the priority of each QEMU process that the lab starts for the VM of this name."""
-    done = threading.Event()
 
-    def watch():
-        while not done.wait(1):
-            # The VM may be off, and only root may raise a priority.
-            with suppress(OSError, ValueError):
-                _raise(int(Path(f"/run/libvirt/qemu/{vm}.pid").read_text()))
+    def favour():
+        # The VM may be off, and only root may raise a priority.
+        with suppress(OSError, ValueError):
+            _raise(int(Path(f"/run/libvirt/qemu/{vm}.pid").read_text()))
 
-    watcher = threading.Thread(target=watch)
-    watcher.start()
-    try:
-        yield
-    finally:
-        done.set()
-        watcher.join()
+    return every_second(favour)
 
 
 def _raise(pid):

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -40,6 +41,24 @@ def virsh(*arguments, **options):
 
 def eventually(condition, what, seconds=600, interval=1.0):
     Deadline().within(seconds).wait(lambda: None if condition() else what, interval)
+
+
+@contextmanager
+def every_second(action):
+    """Calls `action` from another thread while the block runs."""
+    done = threading.Event()
+
+    def repeat():
+        while not done.wait(1):
+            action()
+
+    thread = threading.Thread(target=repeat)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
 
 
 def _hear_signals():
