@@ -2,20 +2,20 @@
 
 from provisioner.api.cluster import Cluster
 from provisioner.api.host import Host, connect, doctor
-from provisioner.guest.etcd import EtcdMember
-from provisioner.guest.serving import CertificateRequest
 from provisioner.host.checks import Finding
-from provisioner.lifecycle.access import Tunnel
-from provisioner.lifecycle.batch import Deployment
-from provisioner.lifecycle.certs import Certificate
-from provisioner.lifecycle.cleanup import Removal
-from provisioner.lifecycle.load_image import LoadedImages
-from provisioner.lifecycle.prune import Pruned
-from provisioner.lifecycle.snapshot import Snapshot
-from provisioner.lifecycle.status import NodeStatus, Status
+from provisioner.images.prune import Pruned
+from provisioner.kube.etcd import EtcdMember
+from provisioner.kube.serving import CertificateRequest
+from provisioner.operations.access import Tunnel
+from provisioner.operations.batch import Deployment
+from provisioner.operations.certs import Certificate
+from provisioner.operations.cleanup import Removal
+from provisioner.operations.load_image import LoadedImages
+from provisioner.operations.snapshot import Snapshot
+from provisioner.operations.status import NodeStatus, Status
 from provisioner.plan.changes import Change
 from provisioner.plan.cluster import Plan
-from provisioner.plan.records import Exposure, Image
+from provisioner.plan.model.records import Exposure, Image
 from provisioner.state.holder import RunningCommand
 
 __all__ = [

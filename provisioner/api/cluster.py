@@ -10,29 +10,29 @@ from pathlib import Path
 from provisioner.api.sessions import open_session
 from provisioner.events import OnEvent
 from provisioner.host.settings import Settings
-from provisioner.lifecycle import (
+from provisioner.operations import (
     access,
-    backup,
     certs,
     cleanup,
     diagnose,
+    etcd_backup,
+    etcd_restore,
     load_image,
     power,
-    recovery,
     redeploy,
     snapshot,
     status,
 )
-from provisioner.lifecycle.access import Tunnel
-from provisioner.lifecycle.batch import Deployment
-from provisioner.lifecycle.certs import Certificate
-from provisioner.lifecycle.cleanup import Removal
-from provisioner.lifecycle.load_image import LoadedImages
-from provisioner.lifecycle.power import Choice
-from provisioner.lifecycle.session import Session, now
-from provisioner.lifecycle.snapshot import Snapshot
-from provisioner.lifecycle.status import Status
-from provisioner.plan.records import ClusterRecord
+from provisioner.operations.access import Tunnel
+from provisioner.operations.batch import Deployment
+from provisioner.operations.certs import Certificate
+from provisioner.operations.cleanup import Removal
+from provisioner.operations.load_image import LoadedImages
+from provisioner.operations.power import Choice
+from provisioner.operations.snapshot import Snapshot
+from provisioner.operations.status import Status
+from provisioner.plan.model.records import ClusterRecord
+from provisioner.session.session import Session, now
 
 
 class Cluster:
@@ -255,7 +255,7 @@ class Cluster:
     ) -> None:
         """`yes` lets this overwrite a file."""
         with self._session(on_event, timeout, cancel) as session:
-            backup.backup(session, self.name, Path(path), overwrite=yes)
+            etcd_backup.backup(session, self.name, Path(path), overwrite=yes)
 
     def restore_etcd(
         self,
@@ -269,7 +269,7 @@ class Cluster:
     ) -> None:
         """Go back to the backup's objects, and return once the cluster is Ready."""
         with self._session(on_event, timeout, cancel) as session:
-            recovery.restore(session, self.name, Path(path), yes=yes, overcommit=overcommit)
+            etcd_restore.restore(session, self.name, Path(path), yes=yes, overcommit=overcommit)
 
     def diagnose(
         self,

@@ -12,21 +12,23 @@ from pathlib import Path
 from provisioner.api.cluster import Cluster
 from provisioner.api.sessions import open_session
 from provisioner.config import ClusterSpec, CustomImage, load
+from provisioner.deploy import planning
+from provisioner.deploy.options import Wishes
 from provisioner.errors import ConfigError, ProvisionerError, RefusedError
 from provisioner.events import OnEvent
 from provisioner.host.checks import Finding
 from provisioner.host.settings import Settings, load_settings
-from provisioner.lifecycle import bake, batch, image_files, planning, preview, prune, status
-from provisioner.lifecycle.batch import Deployment
-from provisioner.lifecycle.doctor import examine
-from provisioner.lifecycle.link import Link
-from provisioner.lifecycle.prune import Pruned
-from provisioner.lifecycle.session import Session, now
-from provisioner.lifecycle.status import Status
-from provisioner.lifecycle.wishes import Wishes
+from provisioner.images import archives, bake, prune
+from provisioner.images.prune import Pruned
+from provisioner.operations import batch, preview, status
+from provisioner.operations.batch import Deployment
+from provisioner.operations.doctor import examine
+from provisioner.operations.status import Status
 from provisioner.plan.cluster import Plan
-from provisioner.plan.records import Image
-from provisioner.plan.seen import SeenCluster, SeenHost
+from provisioner.plan.model.records import Image
+from provisioner.plan.model.seen import SeenCluster, SeenHost
+from provisioner.session.link import Link
+from provisioner.session.session import Session, now
 
 SpecOrFile = ClusterSpec | str | os.PathLike[str]
 
@@ -196,7 +198,7 @@ class Host:
     ) -> Image:
         """Write a cached image to a file. `yes` lets that overwrite one."""
         with self._session(None, on_event, timeout, cancel) as session:
-            return image_files.export(session, digest, Path(path), overwrite=yes)
+            return archives.export(session, digest, Path(path), overwrite=yes)
 
     def import_image(
         self,
@@ -207,7 +209,7 @@ class Host:
         cancel: threading.Event | None = None,
     ) -> Image:
         with self._session(None, on_event, timeout, cancel) as session:
-            return image_files.import_(session, Path(path))
+            return archives.import_(session, Path(path))
 
     def prune_images(
         self,

@@ -9,8 +9,8 @@ from contextlib import closing, contextmanager, nullcontext
 
 from provisioner.events import OnEvent
 from provisioner.host.settings import Settings
-from provisioner.lifecycle.link import Link, Links
-from provisioner.lifecycle.session import Session
+from provisioner.session.link import Link, Links
+from provisioner.session.session import Session
 from provisioner.waiting import Deadline
 
 

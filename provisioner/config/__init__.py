@@ -1,8 +1,7 @@
 """The cluster file: its model, how it is read, and other tools' formats."""
 
 from provisioner.config.loading import cluster_name, load
-from provisioner.config.schema import json_schema
-from provisioner.config.sections import (
+from provisioner.config.model.sections import (
     ControlPlane,
     CustomImage,
     DedicatedNodes,
@@ -12,9 +11,10 @@ from provisioner.config.sections import (
     WorkerPool,
     Zone,
 )
-from provisioner.config.spec import ClusterSpec
+from provisioner.config.model.spec import ClusterSpec
+from provisioner.config.schema import json_schema
 from provisioner.config.template import starter
-from provisioner.config.units import format_duration, format_size, parse_duration
+from provisioner.config.values.units import format_duration, format_size, parse_duration
 
 __all__ = [
     "ClusterSpec",

@@ -6,12 +6,13 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from provisioner.config import foreign, names
-from provisioner.config.document import Document, read_document
-from provisioner.config.faults import Fault, InvalidSpecError, describe, nearest, printable, summary
+from provisioner.config import foreign
+from provisioner.config.model.spec import ClusterSpec
 from provisioner.config.overrides import apply_override, set_name
-from provisioner.config.spec import ClusterSpec
-from provisioner.config.tree import fold, follow, is_empty
+from provisioner.config.values import names
+from provisioner.config.yaml.document import Document, read_document
+from provisioner.config.yaml.faults import Fault, InvalidSpecError, describe, nearest, printable, summary
+from provisioner.config.yaml.tree import fold, follow, is_empty
 from provisioner.errors import ConfigError
 
 

@@ -6,13 +6,13 @@ import re
 from pathlib import Path
 from typing import Any
 
-from provisioner.config.document import Document, parse_document
-from provisioner.config.faults import Place, nearest, printable, summary
-from provisioner.config.kubeadm import ARGUMENT_LISTS, TEXT_MAPS
-from provisioner.config.runtime import RegistryMirror
-from provisioner.config.sections import WorkerPool
-from provisioner.config.spec import ClusterSpec
-from provisioner.config.tree import KeyPath, Text, find_key, fold, follow, is_bare, is_empty
+from provisioner.config.model.kubeadm import ARGUMENT_LISTS, TEXT_MAPS
+from provisioner.config.model.runtime import RegistryMirror
+from provisioner.config.model.sections import WorkerPool
+from provisioner.config.model.spec import ClusterSpec
+from provisioner.config.yaml.document import Document, parse_document
+from provisioner.config.yaml.faults import Place, nearest, printable, summary
+from provisioner.config.yaml.tree import KeyPath, Text, find_key, fold, follow, is_bare, is_empty
 from provisioner.errors import ConfigError
 
 # The keys of these mappings are the user's own, and may have dots in them.

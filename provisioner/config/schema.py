@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from provisioner.config.distributions import DISTRIBUTIONS
+from provisioner.config.model.spec import ClusterSpec
 from provisioner.config.presets import PRESETS
-from provisioner.config.spec import ClusterSpec
 
 
 def json_schema() -> dict[str, Any]:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from provisioner.config import names
 from provisioner.config.distributions import DISTRIBUTIONS
-from provisioner.config.faults import shown
-from provisioner.config.writing import dump_yaml
+from provisioner.config.values import names
+from provisioner.config.yaml.faults import shown
+from provisioner.config.yaml.writing import dump_yaml
 from provisioner.errors import ConfigError
 
 _BODY = f"""

@@ -1,1 +1,1 @@
-"""All that goes into a VM or talks to it: the seed, SSH, Ansible and the Kubernetes API."""
+"""All that goes into a VM or talks to it: the seed, SSH, Ansible and the variables of the roles."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ipaddress import IPv4Address
 
 from provisioner.guest.ssh import Shell
-from provisioner.plan.addresses import BALANCER_NAME_PORT
+from provisioner.plan.network.addresses import BALANCER_NAME_PORT
 from provisioner.reach import Reach
 
 

@@ -7,8 +7,8 @@ import secrets
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from provisioner.guest.kube import Kube
 from provisioner.guest.ssh import Shell
+from provisioner.kube.apiserver import Kube
 
 NODE_LIMIT = 48 << 20
 # A command may be silent for all of its time, so the connection must outwait it.

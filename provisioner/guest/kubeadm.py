@@ -6,18 +6,18 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from provisioner.guest import etcd
 from provisioner.guest.probes import BOOTSTRAP_KUBECONFIG
-from provisioner.plan.addresses import API_PORT, API_SERVER_PORT
+from provisioner.kube import etcd
+from provisioner.kube.tokens import TOKEN_DESCRIPTION
 from provisioner.plan.cluster import Plan
 from provisioner.plan.images import numbers
+from provisioner.plan.model.records import Role
+from provisioner.plan.network.addresses import API_PORT, API_SERVER_PORT
 from provisioner.plan.nodes import Node
-from provisioner.plan.records import Role
 
 Document = dict[str, Any]
 
 PATCHES = "/etc/kubernetes/patches"
-TOKEN_DESCRIPTION = "Made by provisioner for one deploy"
 UPGRADES = "/var/lib/provisioner/upgrade"
 PKI = "/etc/kubernetes/pki"
 CRI_SOCKET = "unix:///run/containerd/containerd.sock"

@@ -17,12 +17,12 @@ import jinja2
 
 from provisioner.guest import kubeadm, probes, registries
 from provisioner.guest.seed import INTERFACE
-from provisioner.plan.addresses import API_PORT, API_SERVER_PORT, BALANCER_NAME_PORT
 from provisioner.plan.cluster import Plan
-from provisioner.plan.exposure import INGRESS_PORTS
 from provisioner.plan.membership import Leaver
+from provisioner.plan.model.records import Role
+from provisioner.plan.network.addresses import API_PORT, API_SERVER_PORT, BALANCER_NAME_PORT
+from provisioner.plan.network.exposure import INGRESS_PORTS
 from provisioner.plan.nodes import Node
-from provisioner.plan.records import Role
 from provisioner.plan.releases import ingress_ports
 
 _TEMPLATES = jinja2.Environment(

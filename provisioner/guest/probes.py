@@ -102,3 +102,10 @@ class CrashWatch:
         log = self._shell.run(f"cat {shlex.quote(folder)}/*.log | tail -n 200", root=True)
         lines = (line.split(" ", 3)[-1] for line in log.splitlines())
         return folder.rpartition("/")[2], one_line_per_entry("\n".join(filter(str.strip, lines)))
+
+
+def stop_etcd(shell: Shell) -> None:
+    """End etcd on a VM of its own, so that its clients see their connections close.
+
+    An API server does not notice that an idle one has lost its peer, and fails the next write on it."""
+    shell.run("systemctl stop kubelet; while pkill -KILL -x etcd; do sleep 0.1; done", root=True)

@@ -6,7 +6,7 @@ import base64
 import json
 from urllib.parse import urlsplit
 
-from provisioner.config.runtime import RegistryMirror
+from provisioner.config.model.runtime import RegistryMirror
 from provisioner.guest import kubeadm
 from provisioner.plan.cluster import Plan
 

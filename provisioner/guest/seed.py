@@ -13,8 +13,8 @@ from typing import BinaryIO
 
 import pycdlib
 
-from provisioner.plan import names
-from provisioner.plan.addresses import Addresses, pod_subnet
+from provisioner.plan.model import names
+from provisioner.plan.network.addresses import Addresses, pod_subnet
 
 INTERFACE = "eth0"
 _MODULES = ("growpart", "resizefs", "set_hostname", "update_etc_hosts", "users_groups", "ssh")

@@ -9,7 +9,7 @@ from ipaddress import IPv4Address
 
 from provisioner.host import facts
 from provisioner.host.site import Site
-from provisioner.plan import names
+from provisioner.plan.model import names
 
 PROBE_SECONDS = 1.5
 AT_ONCE = 32

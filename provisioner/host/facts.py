@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from provisioner.errors import ProvisionerError
-from provisioner.plan.seen import Route
+from provisioner.plan.model.seen import Route
 
 Run = Callable[..., str]
 

@@ -13,8 +13,8 @@ from uuid import UUID
 from provisioner.errors import ProvisionerError, RefusedError
 from provisioner.host import facts
 from provisioner.host.site import Site
-from provisioner.plan.exposure import ANY_ADDRESS, Forward
-from provisioner.plan.seen import SeenPorts
+from provisioner.plan.model.seen import SeenPorts
+from provisioner.plan.network.exposure import ANY_ADDRESS, Forward
 from provisioner.waiting import Deadline
 
 PATIENCE = 30

@@ -11,7 +11,7 @@ import threading
 from ipaddress import IPv4Address
 from pathlib import Path
 
-from provisioner.config.urls import SshHost, ssh_host
+from provisioner.config.values.urls import SshHost, ssh_host
 from provisioner.errors import ConfigError, ConflictError, HypervisorError, ProvisionerError, RefusedError
 from provisioner.host import facts
 from provisioner.host.site import Site

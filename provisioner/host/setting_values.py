@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
 
-from provisioner.config import urls
+from provisioner.config.values import urls
 from provisioner.errors import ConfigError
 
 Accel = Literal["auto", "kvm", "tcg"]

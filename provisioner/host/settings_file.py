@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from provisioner.config.syntax import compose_all
+from provisioner.config.yaml.syntax import compose_all
 from provisioner.errors import ConfigError
 from provisioner.host.setting_values import Given
 

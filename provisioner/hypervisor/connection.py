@@ -12,12 +12,12 @@ from provisioner.errors import HypervisorError, RefusedError
 from provisioner.hypervisor.calls import Homes, calling
 from provisioner.hypervisor.documents import Documents
 from provisioner.hypervisor.domains import Domains
+from provisioner.hypervisor.hotplug import Loans
 from provisioner.hypervisor.images import Images
-from provisioner.hypervisor.loans import Loans
 from provisioner.hypervisor.networks import Networks
 from provisioner.hypervisor.snapshots import Snapshots
 from provisioner.hypervisor.storage import Storage
-from provisioner.plan.seen import SeenHost
+from provisioner.plan.model.seen import SeenHost
 
 
 class Hypervisor:

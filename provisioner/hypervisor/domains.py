@@ -12,10 +12,10 @@ import libvirt
 from provisioner.hypervisor import metadata
 from provisioner.hypervisor.calls import Homes, calling, render, unless_gone
 from provisioner.hypervisor.console import Console
-from provisioner.plan import names
-from provisioner.plan.machines import Machine
-from provisioner.plan.records import ClusterRecord, NodeRecord
-from provisioner.plan.seen import Power, SeenDomain, SeenNode
+from provisioner.plan.model import names
+from provisioner.plan.model.machines import Machine
+from provisioner.plan.model.records import ClusterRecord, NodeRecord
+from provisioner.plan.model.seen import Power, SeenDomain, SeenNode
 
 _UNDEFINE_ALL = (
     libvirt.VIR_DOMAIN_UNDEFINE_MANAGED_SAVE

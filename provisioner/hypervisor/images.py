@@ -10,9 +10,9 @@ from pathlib import Path
 
 from provisioner.errors import HypervisorError
 from provisioner.hypervisor.storage import Pool, Storage
-from provisioner.plan import names
 from provisioner.plan.images import DIGEST_LENGTH
-from provisioner.plan.records import Image
+from provisioner.plan.model import names
+from provisioner.plan.model.records import Image
 
 MANIFEST_VERSION = 1
 MANIFEST_LIMIT = 1 << 16

@@ -8,9 +8,17 @@ from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
 from uuid import UUID
 
-from provisioner.config.ranges import span
-from provisioner.plan import names
-from provisioner.plan.records import ClusterRecord, Exposure, NodeRecord, Pace, Role, Segment, resolve_pace
+from provisioner.config.values.ranges import span
+from provisioner.plan.model import names
+from provisioner.plan.model.records import (
+    ClusterRecord,
+    Exposure,
+    NodeRecord,
+    Pace,
+    Role,
+    Segment,
+    resolve_pace,
+)
 
 VERSION = "1"
 PREFIX = "provisioner"

@@ -11,10 +11,10 @@ import libvirt
 
 from provisioner.hypervisor import metadata
 from provisioner.hypervisor.calls import calling, render, unless_gone
-from provisioner.plan import names
-from provisioner.plan.addresses import Addresses
-from provisioner.plan.machines import Network
-from provisioner.plan.seen import SeenNetwork
+from provisioner.plan.model import names
+from provisioner.plan.model.machines import Network
+from provisioner.plan.model.seen import SeenNetwork
+from provisioner.plan.network.addresses import Addresses
 
 Hosts = Mapping[IPv4Address, str]
 

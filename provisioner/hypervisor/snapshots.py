@@ -10,7 +10,7 @@ from uuid import UUID
 import libvirt
 
 from provisioner.hypervisor.calls import Homes, calling, render, unless_gone
-from provisioner.plan.records import SnapshotPart
+from provisioner.plan.model.records import SnapshotPart
 
 VERSION = 1
 # QEMU would take a label of digits for a snapshot's number. The prefix also marks a snapshot as ours.

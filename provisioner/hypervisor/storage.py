@@ -12,7 +12,7 @@ from uuid import UUID
 import libvirt
 
 from provisioner.hypervisor.calls import calling, render, unless_gone
-from provisioner.plan.seen import SeenPool
+from provisioner.plan.model.seen import SeenPool
 
 # The most that one message of libvirt's stream protocol carries on every version.
 CHUNK = 262_120

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from provisioner.errors import CapacityError
-from provisioner.plan.seen import Power, SeenHost
+from provisioner.plan.model.seen import Power, SeenHost
 
 GIB = 1 << 30
 HOST_RESERVE = GIB

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from provisioner.config import format_size
-from provisioner.config.spec import without_secrets
-from provisioner.plan import differences, names
+from provisioner.config.model.spec import without_secrets
+from provisioner.plan import differences
 from provisioner.plan.membership import Leaver
-from provisioner.plan.request import Request
-from provisioner.plan.seen import SeenHost
+from provisioner.plan.model import names
+from provisioner.plan.model.request import Request
+from provisioner.plan.model.seen import SeenHost
 from provisioner.secrecy import scrub
 
 if TYPE_CHECKING:

@@ -9,16 +9,18 @@ from ipaddress import IPv4Network
 
 from provisioner.config import ClusterSpec
 from provisioner.errors import ConflictError, RefusedError
-from provisioner.plan import addresses, demand, differences, exposure, names, spread, versions
-from provisioner.plan.addresses import Addresses, Claim
+from provisioner.plan import demand, differences, versions
 from provisioner.plan.changes import Change, changes_of
-from provisioner.plan.layout import Layout
 from provisioner.plan.membership import Leaver, plan_membership
+from provisioner.plan.model import names
+from provisioner.plan.model.layout import Layout
+from provisioner.plan.model.records import ClusterRecord, Image, Pace, Role
+from provisioner.plan.model.request import Request
+from provisioner.plan.model.seen import SeenCluster, SeenHost, SeenNode
+from provisioner.plan.network import addresses, exposure, spread
+from provisioner.plan.network.addresses import Addresses, Claim
 from provisioner.plan.nodes import Node
-from provisioner.plan.records import ClusterRecord, Image, Pace, Role
 from provisioner.plan.releases import Release, plan_releases
-from provisioner.plan.request import Request
-from provisioner.plan.seen import SeenCluster, SeenHost, SeenNode
 from provisioner.plan.tuning import Tuning, tuning_for
 
 

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from provisioner.plan import capacity, names
-from provisioner.plan.seen import Power, SeenHost, SeenNetwork
+from provisioner.plan import capacity
+from provisioner.plan.model import names
+from provisioner.plan.model.seen import Power, SeenHost, SeenNetwork
 
 if TYPE_CHECKING:
     from provisioner.plan.cluster import Plan

@@ -8,9 +8,9 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from provisioner.config import ClusterSpec, CustomImage
-from provisioner.config.units import MAX_DURATION, format_lifetime, lifetime
+from provisioner.config.values.units import MAX_DURATION, format_lifetime, lifetime
 from provisioner.plan.images import version_fits
-from provisioner.plan.records import ClusterRecord
+from provisioner.plan.model.records import ClusterRecord
 
 FIXED = (
     "os",

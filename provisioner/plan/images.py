@@ -6,7 +6,7 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping
 
-from provisioner.plan.records import Image
+from provisioner.plan.model.records import Image
 
 # Raise this whenever the bake playbook's result changes, so that cached images are baked again.
 RECIPE = 1

@@ -9,13 +9,14 @@ from uuid import UUID
 
 from provisioner.config import ClusterSpec, format_size
 from provisioner.errors import ConflictError, RefusedError
-from provisioner.plan import differences, names
-from provisioner.plan.addresses import Addresses
-from provisioner.plan.layout import Layout, quorum_fault
+from provisioner.plan import differences
+from provisioner.plan.model import names
+from provisioner.plan.model.layout import Layout, quorum_fault
+from provisioner.plan.model.records import ClusterRecord, Place, Role
+from provisioner.plan.model.request import Request
+from provisioner.plan.model.seen import SeenNode
+from provisioner.plan.network.addresses import Addresses
 from provisioner.plan.nodes import Node, plan_nodes, require_known
-from provisioner.plan.records import ClusterRecord, Place, Role
-from provisioner.plan.request import Request
-from provisioner.plan.seen import SeenNode
 
 
 @dataclass(frozen=True)

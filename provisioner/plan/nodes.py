@@ -10,13 +10,13 @@ from ipaddress import IPv4Address, IPv4Network
 from uuid import UUID
 
 from provisioner.config import ClusterSpec, Taint
-from provisioner.config.names import ZONE_LABEL
+from provisioner.config.values.names import ZONE_LABEL
 from provisioner.errors import NotFoundError, RefusedError
-from provisioner.plan import names
-from provisioner.plan.addresses import Addresses, pod_subnet
 from provisioner.plan.capacity import GIB
-from provisioner.plan.records import ClusterRecord, Place, Role
-from provisioner.plan.seen import SeenNode
+from provisioner.plan.model import names
+from provisioner.plan.model.records import ClusterRecord, Place, Role
+from provisioner.plan.model.seen import SeenNode
+from provisioner.plan.network.addresses import Addresses, pod_subnet
 from provisioner.plan.tuning import tuning_for
 
 CONTROL_PLANE_TAINT = Taint(key="node-role.kubernetes.io/control-plane", effect="NoSchedule")

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from provisioner.config import ClusterSpec
-from provisioner.config.addons import Addon
+from provisioner.config.model.addons import Addon
 from provisioner.config.presets import PRESETS, Fact
 from provisioner.errors import ConfigError
-from provisioner.plan.addresses import Addresses
+from provisioner.plan.network.addresses import Addresses
 
 NODE_PORTS = "30000-32767"
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from provisioner.plan.records import Accel, Pace, Role, resolve_pace
+from provisioner.plan.model.records import Accel, Pace, Role, resolve_pace
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from provisioner.errors import RefusedError
 from provisioner.plan.images import numbers
+from provisioner.plan.model.records import ClusterRecord, Role
 from provisioner.plan.nodes import Node, require_known
-from provisioner.plan.records import ClusterRecord, Role
 
 ORDER = (Role.ETCD, Role.CONTROL_PLANE, Role.WORKER, Role.LOAD_BALANCER)
 

@@ -16,10 +16,10 @@ from uuid import UUID
 
 from pydantic import TypeAdapter, ValidationError
 
-from provisioner.config.hooks import copy_within
-from provisioner.config.tree import dotted
+from provisioner.config.model.hooks import copy_within
+from provisioner.config.yaml.tree import dotted
 from provisioner.errors import ConflictError
-from provisioner.plan.records import Place
+from provisioner.plan.model.records import Place
 from provisioner.state import files, stored_spec
 from provisioner.waiting import Deadline
 

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import yaml
 
-from provisioner.config.syntax import compose_all, syntax_error
+from provisioner.config.yaml.syntax import compose_all, syntax_error
 from provisioner.errors import ConfigError, ConflictError
 from provisioner.state import files
 from provisioner.state.folder import Folder

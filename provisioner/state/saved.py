@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from provisioner.config.writing import dump_yaml
+from provisioner.config.yaml.writing import dump_yaml
 from provisioner.state import files
 from provisioner.state.folder import Folder
 

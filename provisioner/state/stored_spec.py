@@ -14,8 +14,8 @@ from pydantic import TypeAdapter
 from pydantic.fields import FieldInfo
 
 from provisioner.config import ClusterSpec
-from provisioner.config.section import Section, Sparse
-from provisioner.config.tree import KeyPath, dotted, is_empty
+from provisioner.config.model.section import Section, Sparse
+from provisioner.config.yaml.tree import KeyPath, dotted, is_empty
 
 
 def conform(

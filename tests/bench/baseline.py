@@ -12,26 +12,17 @@ from unittest import mock
 
 from provisioner import ClusterSpec
 from provisioner.api.sessions import open_session
+from provisioner.cluster.guests import members
+from provisioner.deploy import credentials, runner
+from provisioner.deploy.options import Wishes
+from provisioner.deploy.phases import bootstrap, joining, machines, network
 from provisioner.guest import seed
 from provisioner.host.settings import load_settings
 from provisioner.hypervisor import images
-from provisioner.lifecycle import (
-    bootstrap,
-    builder,
-    credentials,
-    deploy,
-    joining,
-    machines,
-    network,
-    prune,
-    shelf,
-    sources,
-)
-from provisioner.lifecycle.guests import members
-from provisioner.lifecycle.session import now
-from provisioner.lifecycle.wishes import Wishes
+from provisioner.images import builder, image_cache, prune, sources
 from provisioner.plan.images import RECIPE, image_digest
-from provisioner.plan.records import Image
+from provisioner.plan.model.records import Image
+from provisioner.session.session import now
 from tests.bench.clusters import NAME, SPEC, own_cluster
 
 
@@ -47,7 +38,7 @@ def measure(folder, figures):
             _stock_image(session, recipe, base) as image,
             own_cluster(folder),
             figures.timing("baseline"),
-            deploy.prepare(session, spec, Wishes()) as run,
+            runner.prepare(session, spec, Wishes()) as run,
         ):
             phases = (
                 ("network", network.create),
@@ -60,7 +51,7 @@ def measure(folder, figures):
                 ("join", joining.join),
                 ("ready", bootstrap.finish),
             )
-            deploy.converge(run, phases)
+            runner.converge(run, phases)
         figures.phases["baseline"] = [(phase.name, phase.seconds) for phase in session.times]
 
 
@@ -71,11 +62,11 @@ def _stock_image(session, recipe, base):
 
     def fill(pool):
         with base.open("rb") as file:
-            shelf.upload(session, pool, images.disk_name(digest), file, base.stat().st_size)
+            image_cache.upload(session, pool, images.disk_name(digest), file, base.stat().st_size)
         return Image(digest, "stock", recipe.kubernetes, RECIPE, now(), base.stat().st_size, {})
 
     try:
-        yield shelf.add(session, digest, fill)
+        yield image_cache.add(session, digest, fill)
     finally:
         prune.prune(session, [digest], dry_run=False)
 

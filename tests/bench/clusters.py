@@ -6,7 +6,7 @@ import re
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from provisioner.plan import names
+from provisioner.plan.model import names
 from tests.e2e.live import Live
 from tests.support.host import volumes
 from tests.support.programs import PROVISIONER, background, cli, cli_json, eventually, virsh

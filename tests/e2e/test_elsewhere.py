@@ -12,8 +12,8 @@ import pytest
 from provisioner import ClusterSpec
 from provisioner.host import forwarders
 from provisioner.host.site import Site
-from provisioner.plan.addresses import BALANCER_NAME_PORT
-from provisioner.plan.exposure import Forward
+from provisioner.plan.network.addresses import BALANCER_NAME_PORT
+from provisioner.plan.network.exposure import Forward
 from tests.e2e.live import pod
 from tests.lab.labkit.layout import PARTS
 from tests.support import elsewhere

@@ -6,7 +6,7 @@ from ipaddress import IPv4Address
 
 from provisioner.guest import certificates
 from provisioner.guest.ssh import Shell
-from provisioner.state import pki
+from provisioner.state.credentials import pki
 from tests.e2e.live import SECRET
 from tests.support.aging import age_folder, aged
 from tests.support.programs import eventually

@@ -10,9 +10,9 @@ import yaml
 
 from provisioner import ConfigError
 from provisioner.api.sessions import open_session
-from provisioner.guest.helm import HelmError
+from provisioner.deploy import charts
 from provisioner.host.settings import load_settings
-from provisioner.lifecycle import charts
+from provisioner.kube.helm import HelmError
 from provisioner.plan.releases import Release, Source
 from provisioner.state.folder import Installed
 from tests.lab.labkit.layout import PARTS

@@ -20,7 +20,7 @@ def listening():
 
 
 def test_ports_open_change_come_back_and_close_and_a_neighbours_stay(host, spec, idle, monkeypatch):
-    monkeypatch.setattr("provisioner.lifecycle.exposing.certify", lambda *_: False)
+    monkeypatch.setattr("provisioner.cluster.exposing.certify", lambda *_: False)
     before = listening()
     theirs = host.deploy(spec("other", expose={"api": "auto"})).status().exposed
     ours = host.deploy(spec("shown", expose={"address": "127.0.0.7", "api": 16000, "ports": {16001: 30080}}))
@@ -87,7 +87,7 @@ def test_an_installed_kubeconfig_goes_with_its_cluster_and_never_replaces_anothe
 def test_of_two_clusters_that_race_for_a_port_one_is_refused_and_leaves_nothing(
     host, spec, idle, monkeypatch
 ):
-    monkeypatch.setattr("provisioner.lifecycle.exposing.certify", lambda *_: False)
+    monkeypatch.setattr("provisioner.cluster.exposing.certify", lambda *_: False)
     done = host.deploy_all([spec(name, expose={"api": 16003}) for name in ("one", "two")])
     [winner], [loser] = ([each for each in done if bool(each.error) == lost] for lost in (False, True))
     assert (loser.error.kind, f"provisioner.{loser.name}" in virsh("net-list", "--all")) == (

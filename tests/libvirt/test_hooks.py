@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import provisioner
-from provisioner.lifecycle.guests import Guests
+from provisioner.cluster.guests import Guests
 from tests.support.texts import tree
 
 REAL_PLAY = Guests.play

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import provisioner
-from provisioner.lifecycle import guests
+from provisioner.cluster import guests
 from tests.support import host as lab
 from tests.support.partial_deploy import deploy_until
 from tests.support.programs import HOSTILE, cli, cli_json, run, virsh

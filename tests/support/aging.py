@@ -5,7 +5,7 @@ from datetime import datetime, timedelta, timezone
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 
-from provisioner.state import pki, renewal
+from provisioner.state.credentials import pki, renewal
 
 
 def aged(folder, pem, days_left):

@@ -6,8 +6,8 @@ from uuid import UUID
 
 from provisioner.hypervisor import metadata
 from provisioner.hypervisor.networks import network_xml
-from provisioner.plan import names
-from provisioner.plan.machines import Network
+from provisioner.plan.model import names
+from provisioner.plan.model.machines import Network
 from tests.support import plans
 
 NODE = "<cpu><nodes>1</nodes><sockets>1</sockets><cores>8</cores><threads>1</threads></cpu>"

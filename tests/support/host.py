@@ -8,7 +8,7 @@ from pathlib import Path
 
 import libvirt
 
-from provisioner.plan import names
+from provisioner.plan.model import names
 from tests.support.programs import ROOT, run, virsh
 
 

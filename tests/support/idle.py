@@ -5,7 +5,10 @@ from contextlib import contextmanager
 
 import pytest
 
-from provisioner.lifecycle import guests, health, ready, shrink, sources
+from provisioner.cluster import guests
+from provisioner.cluster.health import probe, ready
+from provisioner.deploy.phases import shrink
+from provisioner.images import sources
 from tests.support.programs import run
 
 
@@ -24,7 +27,7 @@ def idle_guests():
         patch.setattr(guests.Guests, "each", lambda *_: {})
         patch.setattr(guests, "shut_down", pull_plug)
         patch.setattr(ready, "wait", nothing)
-        patch.setattr(health, "ask", lambda *_: health.Health(fault="the disk is blank"))
+        patch.setattr(probe, "ask", lambda *_: probe.Health(fault="the disk is blank"))
         patch.setattr(shrink, "refuse_unsafe", nothing)
         patch.setattr(sources, "node_sources", lambda *_: ())
         yield

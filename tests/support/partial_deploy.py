@@ -7,18 +7,18 @@ import sys
 
 import provisioner
 from provisioner.api.sessions import open_session
+from provisioner.deploy import runner
+from provisioner.deploy.options import Wishes
 from provisioner.host.settings import load_settings
-from provisioner.lifecycle import deploy
-from provisioner.lifecycle.wishes import Wishes
 
 
 def deploy_until(last, spec, on_event=None, **settings):
-    phases = deploy.PHASES[: [name for name, _ in deploy.PHASES].index(last) + 1]
+    phases = runner.PHASES[: [name for name, _ in runner.PHASES].index(last) + 1]
     with (
         open_session(load_settings(**settings), spec.name, on_event) as session,
-        deploy.prepare(session, spec, Wishes(overcommit=True)) as run,
+        runner.prepare(session, spec, Wishes(overcommit=True)) as run,
     ):
-        deploy.converge(run, phases)
+        runner.converge(run, phases)
     return run
 
 

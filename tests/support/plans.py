@@ -6,12 +6,13 @@ from pathlib import Path
 from uuid import UUID
 
 from provisioner import ClusterSpec
-from provisioner.plan import differences, names
+from provisioner.plan import differences
 from provisioner.plan.cluster import make_plan
 from provisioner.plan.images import RECIPE
-from provisioner.plan.records import Image, NodeRecord
-from provisioner.plan.request import Request
-from provisioner.plan.seen import Power, SeenHost, SeenNetwork, SeenNode, SeenPool
+from provisioner.plan.model import names
+from provisioner.plan.model.records import Image, NodeRecord
+from provisioner.plan.model.request import Request
+from provisioner.plan.model.seen import Power, SeenHost, SeenNetwork, SeenNode, SeenPool
 
 NOW = datetime(2030, 1, 1, tzinfo=timezone.utc)
 HOST = SeenHost(cpus=64, memory=1 << 40)

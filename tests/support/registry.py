@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from provisioner.state import pki
+from provisioner.state.credentials import pki
 
 
 def _busybox(kind, reference):

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from provisioner.config.document import Document
 from provisioner.config.foreign import kind, libvirt_k8s
+from provisioner.config.yaml.document import Document
 
 
 def translate(document: Document) -> Document:

@@ -6,11 +6,11 @@ import re
 from functools import partial
 from typing import Any
 
-from provisioner.config.document import Document
 from provisioner.config.foreign.kind_patches import Patches
 from provisioner.config.foreign.translation import Setting, Translation
-from provisioner.config.tree import follow
-from provisioner.config.values import boolean, choice, mapping, text, word
+from provisioner.config.values.scalars import boolean, choice, mapping, text, word
+from provisioner.config.yaml.document import Document
+from provisioner.config.yaml.tree import follow
 
 API_VERSION = "kind.x-k8s.io/v1alpha4"
 

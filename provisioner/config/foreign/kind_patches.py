@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from provisioner.config.document import parse_document
-from provisioner.config.faults import InvalidSpecError, printable
 from provisioner.config.foreign.translation import Setting
-from provisioner.config.kubeadm import API_VERSIONS, ARGUMENT_LISTS, OWNED, arguments, kubeadm_overrides
-from provisioner.config.tree import KeyPath, dotted, follow, without
+from provisioner.config.model.kubeadm import API_VERSIONS, ARGUMENT_LISTS, OWNED, arguments, kubeadm_overrides
+from provisioner.config.yaml.document import parse_document
+from provisioner.config.yaml.faults import InvalidSpecError, printable
+from provisioner.config.yaml.tree import KeyPath, dotted, follow, without
 from provisioner.errors import ConfigError
 
 MAX_PATCHES = 100

@@ -5,10 +5,10 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from provisioner.config.document import Document
 from provisioner.config.foreign.translation import Setting, Translation
-from provisioner.config.tree import KeyPath, follow
-from provisioner.config.values import boolean, choice, integer
+from provisioner.config.values.scalars import boolean, choice, integer
+from provisioner.config.yaml.document import Document
+from provisioner.config.yaml.tree import KeyPath, follow
 
 _SYSTEMS = {"CentOS": "centos-stream-9", "Ubuntu": "ubuntu-24.04"}
 _SIZES = {"vcpu": "cpus", "mem": "memory", "disk": "disk"}

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, TypeVar
 
-from provisioner.config.document import Document
-from provisioner.config.faults import Fault, Place, describe, printable
-from provisioner.config.tree import KeyPath, dotted, follow, is_empty, is_null
-from provisioner.config.values import mapping
+from provisioner.config.values.scalars import mapping
+from provisioner.config.yaml.document import Document
+from provisioner.config.yaml.faults import Fault, Place, describe, printable
+from provisioner.config.yaml.tree import KeyPath, dotted, follow, is_empty, is_null
 
 T = TypeVar("T")
 

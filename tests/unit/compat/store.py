@@ -5,13 +5,13 @@ from pathlib import Path
 from uuid import UUID
 
 import libvirt
+from provisioner.plan.records import Image, Place, Role, SnapshotPart
 
 import provisioner
 from provisioner.hypervisor import images
 from provisioner.hypervisor.calls import Homes
 from provisioner.hypervisor.snapshots import Snapshots
 from provisioner.plan.images import RECIPE, image_digest
-from provisioner.plan.records import Image, Place, Role, SnapshotPart
 from provisioner.state.folder import Folder, Installed, State
 from tests.support.crowd import crowded_host
 from tests.support.plans import NOW

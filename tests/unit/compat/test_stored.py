@@ -10,7 +10,7 @@ import pytest
 from provisioner import ClusterSpec, load
 from provisioner.hypervisor import images, snapshots
 from provisioner.plan.images import image_digest, newest_fit
-from provisioner.plan.records import Place, Role, SnapshotPart
+from provisioner.plan.model.records import Place, Role, SnapshotPart
 from provisioner.state.folder import Folder, Installed
 from tests.support.plans import NOW
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from provisioner import ClusterSpec
-from provisioner.state import pki
+from provisioner.state.credentials import pki
 
 BRIDGE = "name: br0, cidr: 10.1.0.0/24, gateway: 10.1.0.1"
 SECRETS = """

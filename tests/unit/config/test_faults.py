@@ -4,7 +4,7 @@ from ipaddress import IPv4Network
 
 import pytest
 
-from provisioner.plan.addresses import Addresses
+from provisioner.plan.network.addresses import Addresses
 
 
 def test_all_faults_come_together_in_the_order_of_their_lines(file):

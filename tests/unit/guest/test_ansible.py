@@ -12,7 +12,7 @@ import pytest
 
 from provisioner import DeadlineError, GuestError
 from provisioner.config.distributions import DISTRIBUTIONS
-from provisioner.guest import access, ansible
+from provisioner.guest import ansible, login_files
 from provisioner.waiting import Deadline
 from tests.support.programs import HOSTILE, eventually, working_for
 
@@ -22,7 +22,7 @@ def play(tmp_path):
     def play(*tasks, variables=None, watch=lambda: None, seconds=120):
         local = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable}
         inventory, playbook = tmp_path / "in ventory, é.yml", tmp_path / "play.yml"
-        inventory.write_text(access.inventory({"nodes": {"n1": local}}, tmp_path, variables or {}))
+        inventory.write_text(login_files.inventory({"nodes": {"n1": local}}, tmp_path, variables or {}))
         playbook.write_text(json.dumps([{"hosts": "all", "gather_facts": False, "tasks": tasks}]))
         deadline = Deadline().within(seconds)
         log = tmp_path / "log"
@@ -65,7 +65,7 @@ def test_a_watcher_or_a_deadline_ends_the_run_and_its_processes(play, tmp_path):
 
 def test_openssh_reads_awkward_paths_as_written():
     key = Path("/a b/é \"q\" 'r' 100% \\ #/key")
-    config = access.ssh_config({"cp1": IPv4Address("192.0.2.10")}, "kube", key, key.with_name("known"))
+    config = login_files.ssh_config({"cp1": IPv4Address("192.0.2.10")}, "kube", key, key.with_name("known"))
     command = ["ssh", "-G", "-F", "/dev/stdin", "cp1"]
     resolved = subprocess.run(command, input=config, capture_output=True, text=True, check=True).stdout
     assert f"userknownhostsfile {key.with_name('known')}\n" in resolved

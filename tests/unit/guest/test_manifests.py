@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from provisioner import ConfigError
-from provisioner.guest import manifests
+from provisioner.kube import manifests
 from tests.support.texts import LIST_OF_DEFINITIONS, NOT_YAML
 
 MAP = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}}

@@ -8,7 +8,8 @@ import pycdlib
 import pytest
 import yaml
 
-from provisioner.guest import kubeadm, marks, node_files, seed
+from provisioner.guest import kubeadm, node_files, seed
+from provisioner.kube import node_labels
 from tests.support.plans import REQUEST, plan
 from tests.support.programs import HOSTILE
 
@@ -124,10 +125,10 @@ def test_marks_that_we_set_are_removed_and_those_of_others_stay():
     theirs = {"key": "theirs", "effect": "NoSchedule"}
     current = {"metadata": {"resourceVersion": "1", "labels": {"theirs": "1"}}, "spec": {"taints": [theirs]}}
     marked = plan(workers={"count": 1, "labels": {"a": "1"}, "taints": ["t:NoExecute"]}).nodes[1]
-    patch = marks.patch_for(marked, current)
+    patch = node_labels.patch_for(marked, current)
     patch["metadata"]["labels"]["theirs"] = "1"
-    assert marks.patch_for(marked, patch) is None
-    undo = marks.patch_for(plan(workers=1).nodes[1], patch)
+    assert node_labels.patch_for(marked, patch) is None
+    undo = node_labels.patch_for(plan(workers=1).nodes[1], patch)
     assert (undo["metadata"]["labels"], undo["spec"]["taints"]) == ({"a": None}, [theirs])
 
 

@@ -11,9 +11,9 @@ import paramiko
 import pytest
 
 from provisioner import GuestError
-from provisioner.guest import access, probes
+from provisioner.guest import login_files, probes
 from provisioner.guest.ssh import Shell, UnreachableError
-from provisioner.state import keys
+from provisioner.state.credentials import keys
 
 LOOPBACK = IPv4Address("127.0.0.1")
 COUNTER = "n=0; while read -r _; do echo $((n += 1)); done"
@@ -63,7 +63,7 @@ def execute(channel, command):
 @pytest.fixture
 def node(tmp_path):
     public = keys.ssh_key(tmp_path / "key").public
-    (tmp_path / "known_hosts").write_text(access.known_hosts({LOOPBACK: public}))
+    (tmp_path / "known_hosts").write_text(login_files.known_hosts({LOOPBACK: public}))
     return Node(paramiko.Ed25519Key.from_private_key_file(str(tmp_path / "key")))
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from provisioner import GuestError
-from provisioner.guest.https import ApiError, DeniedError, Refusals
+from provisioner.kube.https import ApiError, DeniedError, Refusals
 
 FORBIDDEN = DeniedError("answers 403: nodes is forbidden")
 
@@ -15,7 +15,7 @@ def test_a_webhooks_denial_ends_the_wait_at_once():
 
 def test_any_other_ends_it_only_once_it_has_stayed_the_same_for_long(monkeypatch):
     refusals, clock = Refusals(10), [0]
-    monkeypatch.setattr("provisioner.guest.https.time.monotonic", lambda: clock[0])
+    monkeypatch.setattr("provisioner.kube.https.time.monotonic", lambda: clock[0])
     for error in (FORBIDDEN, FORBIDDEN, None, FORBIDDEN, ApiError("answers 503"), FORBIDDEN, FORBIDDEN):
         refusals.note(error)
         clock[0] += 15

@@ -3,7 +3,7 @@ from ipaddress import IPv4Address
 import pytest
 from cryptography import x509
 
-from provisioner.guest.serving import KnownNodes, objection
+from provisioner.kube.serving import KnownNodes, objection
 from tests.support.requests import serving_request
 
 OWN, OTHER = IPv4Address("10.5.0.11"), IPv4Address("10.5.0.10")

@@ -7,8 +7,9 @@ from uuid import UUID
 import pytest
 import yaml
 
-from provisioner.guest import coredns, kube_proxy, kubeadm, node_files
-from provisioner.plan.records import Role
+from provisioner.guest import kubeadm, node_files
+from provisioner.kube import coredns, kube_proxy
+from provisioner.plan.model.records import Role
 from tests.support.plans import REQUEST, plan, replan
 
 HAPROXY, KEEPALIVED = "/etc/haproxy/haproxy.cfg", "/etc/keepalived/keepalived.conf"

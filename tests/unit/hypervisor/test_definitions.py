@@ -15,8 +15,8 @@ import pytest
 from provisioner.hypervisor import Hypervisor, metadata
 from provisioner.hypervisor.domains import domain_xml
 from provisioner.hypervisor.networks import network_xml
-from provisioner.plan.machines import Machine, Network
-from provisioner.plan.records import ClusterRecord, NodeRecord, Role
+from provisioner.plan.model.machines import Machine, Network
+from provisioner.plan.model.records import ClusterRecord, NodeRecord, Role
 from tests.support.plans import NOW
 from tests.support.programs import HOSTILE
 

@@ -5,10 +5,10 @@ from unittest.mock import Mock
 import pytest
 
 from provisioner import GuestError
-from provisioner.lifecycle.guests import Guests, members
-from provisioner.lifecycle.run import Run
-from provisioner.lifecycle.wishes import Wishes
-from provisioner.plan.seen import Power
+from provisioner.cluster.guests import Guests, members
+from provisioner.deploy.options import Wishes
+from provisioner.deploy.run import Run
+from provisioner.plan.model.seen import Power
 from provisioner.waiting import Deadline
 from tests.support.plans import REQUEST, plan
 

@@ -6,7 +6,8 @@ import pytest
 from typer.testing import CliRunner
 
 from provisioner.cli import Invocation, app
-from provisioner.lifecycle import health, status
+from provisioner.cluster.health import probe
+from provisioner.operations import status
 from provisioner.state.folder import Folder, State
 from tests.support.crowd import crowded_host
 
@@ -28,9 +29,9 @@ def test_silent_clusters_are_all_asked_at_once(tmp_path, monkeypatch, usual_file
 
     def silence(*_):
         everyone.wait()
-        return health.Health(fault="timed out")
+        return probe.Health(fault="timed out")
 
-    monkeypatch.setattr(health, "ask", silence)
+    monkeypatch.setattr(probe, "ask", silence)
     monkeypatch.setattr(Folder, "state_of", lambda _, uuid: State(uuid, "any", ()))
     arguments = ["list", "--json", "--connect", crowded_host(tmp_path, CLUSTERS)]
     done = CliRunner().invoke(app, arguments, obj=Invocation(arguments))

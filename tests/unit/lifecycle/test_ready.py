@@ -8,11 +8,12 @@ from types import SimpleNamespace
 import pytest
 
 from provisioner import DeadlineError, GuestError
-from provisioner.guest import balancer, kubeadm, serving
-from provisioner.guest.etcd import EtcdMember
-from provisioner.guest.https import ApiError
-from provisioner.lifecycle import expiry, ready
-from provisioner.lifecycle.guests import members
+from provisioner.cluster.guests import members
+from provisioner.cluster.health import expiry, ready
+from provisioner.guest import balancer, kubeadm
+from provisioner.kube import serving
+from provisioner.kube.etcd import EtcdMember
+from provisioner.kube.https import ApiError
 from provisioner.waiting import Deadline
 from tests.support.plans import NOW, plan
 

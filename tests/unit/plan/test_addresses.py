@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from provisioner import ConflictError
-from provisioner.plan import names
-from provisioner.plan.addresses import Addresses
-from provisioner.plan.seen import Route
+from provisioner.plan.model import names
+from provisioner.plan.model.seen import Route
+from provisioner.plan.network.addresses import Addresses
 from tests.support.plans import HOST, REQUEST, deployed, plan
 
 LABELS = st.from_regex(r"[ab1]([ab1-]{0,4}[ab1])?", fullmatch=True)

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from provisioner import ClusterSpec, ConflictError, NotFoundError, RefusedError
-from provisioner.plan.layout import can_answer
-from provisioner.plan.records import Role
+from provisioner.plan.model.layout import can_answer
+from provisioner.plan.model.records import Role
 from tests.support.plans import plan, replan
 
 ZONES = ["a", "b", "c"]

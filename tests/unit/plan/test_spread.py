@@ -6,8 +6,8 @@ from ipaddress import IPv4Address
 import pytest
 
 from provisioner import CapacityError, RefusedError
-from provisioner.plan import exposure
-from provisioner.plan.seen import SeenHost, SeenPorts
+from provisioner.plan.model.seen import SeenHost, SeenPorts
+from provisioner.plan.network import exposure
 from tests.support.plans import HOST, REQUEST, plan
 
 FAR = "qemu+ssh://far/system"

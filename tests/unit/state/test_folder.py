@@ -10,8 +10,8 @@ import yaml
 from cryptography import x509
 
 from provisioner import ClusterSpec, ConflictError, DeadlineError
-from provisioner.plan.records import Place, Role
-from provisioner.state import keys, pki
+from provisioner.plan.model.records import Place, Role
+from provisioner.state.credentials import keys, pki
 from provisioner.state.folder import Folder, Installed, State
 from provisioner.waiting import Deadline
 

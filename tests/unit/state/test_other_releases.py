@@ -9,9 +9,9 @@ from uuid import UUID
 import pytest
 
 from provisioner import ClusterSpec, ConflictError
-from provisioner.config.section import Section, Sparse, setting
-from provisioner.lifecycle import redeploy
-from provisioner.plan.records import Place, Role
+from provisioner.config.model.section import Section, Sparse, setting
+from provisioner.operations import redeploy
+from provisioner.plan.model.records import Place, Role
 from provisioner.state import stored_spec
 from provisioner.state.folder import Folder, Installed, State
 from tests.support import plans

@@ -7,9 +7,10 @@ from ipaddress import IPv4Address
 import pytest
 
 from provisioner import ConfigError, GuestError, UnconfirmedError
-from provisioner.lifecycle import expiry
-from provisioner.lifecycle.session import now
-from provisioner.state import backups, files, pki, renewal
+from provisioner.cluster.health import expiry
+from provisioner.session.session import now
+from provisioner.state import backups, files
+from provisioner.state.credentials import pki, renewal
 from provisioner.state.folder import Folder
 from tests.support.aging import age_folder
 

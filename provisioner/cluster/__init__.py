@@ -1,0 +1,1 @@
+"""Steps that several verbs share, such as draining a node or powering it on."""

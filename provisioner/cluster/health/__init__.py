@@ -1,0 +1,1 @@
+"""Whether a cluster works: one look for `status`, and the wait for Ready."""

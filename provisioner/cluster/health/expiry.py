@@ -1,0 +1,39 @@
+"""Warnings of certificates that are about to expire, from what can be seen without logging in to a node."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from datetime import timedelta
+
+from provisioner.errors import GuestError
+from provisioner.session.session import now
+from provisioner.state.credentials import renewal
+from provisioner.state.folder import Folder
+
+NOTICE = timedelta(days=30)
+
+
+def warning(folder: Folder, cluster: str, served: Mapping[str, str]) -> str | None:
+    """Of the first to expire among the folder's certificates and those `served`, as PEM by description."""
+    every = {
+        f"pki/{path.relative_to(folder.pki)}": own for path, own in renewal.in_folder(folder.pki).items()
+    }
+    every |= {title: found for title, pem in served.items() if (found := renewal.parse(pem))}
+    first = min(every, key=lambda title: every[title].not_valid_after_utc, default=None)
+    if first is None or (ends := every[first].not_valid_after_utc) > now() + NOTICE:
+        return None
+    remedy = "a CA cannot be renewed" if renewal.is_authority(every[first]) else _remedy(cluster)
+    return f"the certificate {first} {'expires' if ends > now() else 'expired'} on {ends:%Y-%m-%d}; {remedy}"
+
+
+def check_not_expired(folder: Folder, cluster: str) -> None:
+    """With the administrator's certificate expired, any wait for the API would only run out."""
+    own = renewal.parse((folder.pki / "admin.crt").read_text(errors="replace"))
+    if own and own.not_valid_after_utc < now():
+        raise GuestError(
+            f"the cluster's certificates expired on {own.not_valid_after_utc:%Y-%m-%d}", hint=_remedy(cluster)
+        )
+
+
+def _remedy(cluster: str) -> str:
+    return f"run `provisioner certs {cluster} --renew`"

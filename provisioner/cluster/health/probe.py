@@ -1,0 +1,121 @@
+"""What a cluster's own services say of it, asked once and all together."""
+
+from __future__ import annotations
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+
+from provisioner.cluster.guests import Member, members
+from provisioner.cluster.health import ready
+from provisioner.guest import balancer, certificates
+from provisioner.kube import apiserver, serving
+from provisioner.kube.etcd import Etcd, EtcdMember
+from provisioner.kube.https import ApiError, Object
+from provisioner.kube.serving import CertificateRequest
+from provisioner.plan.model.records import Role
+from provisioner.plan.model.seen import SeenCluster
+from provisioner.plan.network.addresses import API_SERVER_PORT, KUBELET_PORT, Addresses
+from provisioner.reach import Reach
+from provisioner.session.session import now
+from provisioner.state.folder import Folder
+
+# The kubelet renews every 10 s, and Kubernetes itself gives up on a node after 50.
+LEASE_LIFE = timedelta(seconds=50)
+AT_ONCE = 12
+
+
+@dataclass(frozen=True)
+class Health:
+    """`live` has the Nodes whose Lease is fresh, unless a `fault` kept the API from answering.
+    The kubelets on the `silent` nodes do not answer, though their Leases may not have run out yet.
+    `servers` and `balancers` name the nodes whose API server and haproxy answer.
+    `served` has the API servers' certificates."""
+
+    live: dict[str, Object] = field(default_factory=dict)
+    fault: str | None = None
+    requests: tuple[CertificateRequest, ...] = ()
+    etcd: tuple[EtcdMember, ...] = ()
+    holder: str | None = None
+    servers: frozenset[str] = frozenset()
+    balancers: frozenset[str] = frozenset()
+    served: dict[str, str] = field(default_factory=dict)
+    silent: frozenset[str] = frozenset()
+
+
+def ask(cluster: SeenCluster, folder: Folder, timeout: float, reach: Reach) -> Health | None:
+    """None where the folder lacks the credentials."""
+    addresses, layout = Addresses.of(cluster.record), cluster.layout
+    up = members([node for node in cluster.nodes if node.reachable])
+    if not up:
+        return Health(fault="no node is reachable")
+    try:
+        api, etcd = (
+            apiserver.Kube(addresses.endpoint, folder.pki, timeout, reach),
+            Etcd(folder.pki, timeout, reach),
+        )
+    except OSError:
+        return None
+
+    def serves(vm: Member) -> bool:
+        try:
+            api.check_ready(f"https://{vm.address}:{API_SERVER_PORT}")
+        except ApiError:
+            return False
+        return True
+
+    with closing(api), closing(etcd), ThreadPoolExecutor(AT_ONCE) as pool:
+        listed = pool.submit(etcd.members, [vm.address for vm in up if vm.role is layout.etcd])
+        servers = {vm.name: pool.submit(serves, vm) for vm in up if vm.role is Role.CONTROL_PLANE}
+        balancers = [
+            pool.submit(balancer.name_at, reach, vm.address, timeout)
+            for vm in up
+            if vm.role is layout.balancer
+        ]
+        served = {
+            vm.name: pool.submit(certificates.served, reach, vm.address, API_SERVER_PORT, timeout)
+            for vm in up
+            if vm.name in servers
+        }
+        kubelets = {
+            vm.name: pool.submit(certificates.served, reach, vm.address, KUBELET_PORT, timeout)
+            for vm in up
+            if vm.role.in_kubernetes
+        }
+        holder = pool.submit(balancer.name_at, reach, addresses.api, timeout) if balancers else None
+        found = _ask_api(cluster, api) if servers else Health(fault="no control-plane node is reachable")
+        return replace(
+            found,
+            served={
+                f"of the API server on {name}": pem for name, got in served.items() if (pem := got.result())
+            },
+            etcd=() if isinstance(listed.exception(), ApiError) else tuple(listed.result()),
+            silent=frozenset(
+                name
+                for name, answer in kubelets.items()
+                if name in found.live
+                and _kubelet_port(found.live[name]) == KUBELET_PORT
+                and not answer.result()
+            ),
+            holder=holder.result() if holder else None,
+            servers=frozenset(name for name, answer in servers.items() if answer.result()),
+            balancers=frozenset(name for answer in balancers if (name := answer.result())),
+        )
+
+
+def _kubelet_port(node: Object) -> object:
+    return node["status"].get("daemonEndpoints", {}).get("kubeletEndpoint", {}).get("Port")
+
+
+def _ask_api(cluster: SeenCluster, api: apiserver.Kube) -> Health:
+    addresses = {vm.name: vm.address for vm in members(cluster.nodes) if vm.role.in_kubernetes}
+    try:
+        api.check_ready()
+        nodes, leases = api.nodes(), api.leases(ready.NODE_LEASES)
+        requests = serving.pending(api, serving.KnownNodes(addresses, cluster.record.dns_zone))
+    except ApiError as error:
+        return Health(fault=error.cause)
+    renewals = {name: apiserver.renewed(leases.get(name)) for name in nodes}
+    live = {n: nodes[n] for n, at in renewals.items() if at and now() - apiserver.parse_time(at) < LEASE_LIFE}
+    return Health(live, requests=tuple(requests))

@@ -1,0 +1,1 @@
+"""Parsers for single values, such as sizes, names and address ranges."""

@@ -1,0 +1,1 @@
+"""Reads and writes YAML, and points at the line of each fault."""

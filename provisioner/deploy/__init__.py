@@ -1,0 +1,1 @@
+"""The deploy: its plan, the list of its phases, and their runner."""

@@ -1,0 +1,153 @@
+"""Gets Helm, and each release's chart, ready on this machine."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+
+from provisioner.downloads import file_digest, mirrored
+from provisioner.downloads.helm import fetch_helm, fetch_oci_chart
+from provisioner.downloads.http import MissingError
+from provisioner.errors import ConfigError, DownloadError, StorageError
+from provisioner.images import sources
+from provisioner.kube import manifests
+from provisioner.kube.helm import OLDEST, Helm, HelmError, version_of
+from provisioner.plan.changes import Change
+from provisioner.plan.releases import Release
+from provisioner.session.session import Session
+from provisioner.state import chart_files
+from provisioner.state.folder import Installed
+
+_ABSENT = ("not found", "no chart version found", "no chart name found", "404", "could not locate")
+
+
+def digest(release: Release) -> str:
+    """Of all that goes into it. A remote file counts by its address, so that nothing is fetched to tell."""
+    source = release.source
+    parts = [release.namespace, source.chart, source.repo, source.version, source.manifest]
+    state = hashlib.sha256(json.dumps([parts, release.values, release.objects]).encode())
+    for root in (each for each in (source.chart, source.manifest, *release.values) if _is_local(each)):
+        try:
+            for path in chart_files.listing(Path(str(root))):
+                state.update(bytes(path) + bytes.fromhex(file_digest(path, "sha256")))
+        except StorageError as error:
+            raise ConfigError(f"the add-on {release.name}: {error.cause}") from error
+        except OSError as error:
+            raise ConfigError(
+                f"the add-on {release.name}: cannot read {error.filename}: {error.strerror}"
+            ) from error
+    return state.hexdigest()
+
+
+def refuse_holding(releases: Sequence[Release], folder: Path) -> None:
+    """Helm packs all of a chart's folder into the release."""
+    for release in releases:
+        if _is_local(chart := release.source.chart) and folder.is_relative_to(str(chart)):
+            raise ConfigError(
+                f"the chart {chart} holds the cluster's folder, keys and all",
+                hint="move the chart into a folder of its own, or choose another --state-dir",
+            )
+
+
+def due(releases: Sequence[Release], installed: Mapping[str, Installed]) -> list[Release]:
+    return [each for each in releases if installed.get(each.name) != Installed(each.namespace, digest(each))]
+
+
+def unwanted(releases: Sequence[Release], installed: Mapping[str, Installed]) -> list[str]:
+    """The last installed first. One that moves to another namespace is removed, and installed again."""
+    wanted = {(release.name, release.namespace) for release in releases}
+    return [name for name, each in reversed(list(installed.items())) if (name, each.namespace) not in wanted]
+
+
+def changes(releases: Sequence[Release], installed: Mapping[str, Installed]) -> Iterator[Change]:
+    gone = unwanted(releases, installed)
+    yield from (Change("delete", "addon", name) for name in gone)
+    for name in (release.name for release in due(releases, installed)):
+        yield Change("update" if name in installed and name not in gone else "create", "addon", name)
+
+
+@dataclass(frozen=True)
+class Chart:
+    """`definitions` are a manifest's CustomResourceDefinitions, which go in before the chart."""
+
+    path: Path
+    definitions: Mapping[str, str] = field(default_factory=dict)
+
+
+class Charts:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._scratch = tempfile.TemporaryDirectory(prefix="provisioner-")
+        self._ready: dict[str, Chart] = {}
+
+    def close(self) -> None:
+        self._scratch.cleanup()
+
+    @cached_property
+    def helm(self) -> Helm:
+        own = shutil.which("helm")
+        if own and (version_of(own) or ()) >= OLDEST:
+            program = Path(own).absolute()
+        else:
+            with sources.downloader(self._session) as client:
+                program = fetch_helm(client, self._session.settings.cache_dir)
+        return Helm(program, Path(self._scratch.name), self._session.deadline)
+
+    def get(self, release: Release) -> Chart:
+        key = digest(release)
+        if key not in self._ready:
+            tool = self.helm
+            try:
+                self._ready[key] = self._fetch(release, tool)
+            except (HelmError, DownloadError) as error:
+                cause = f"the add-on {release.name} cannot be fetched: {error.cause}"
+                if isinstance(error, MissingError) or any(words in cause.lower() for words in _ABSENT):
+                    raise ConfigError(cause, hint="correct its address, name or version") from None
+                raise DownloadError(cause, hint=error.hint) from None
+        return self._ready[key]
+
+    def _fetch(self, release: Release, tool: Helm) -> Chart:
+        source = release.source
+        if source.chart is None:
+            folder, title = (
+                Path(tempfile.mkdtemp(dir=self._scratch.name)),
+                (source.manifest or release.name).partition("?")[0],
+            )
+            return Chart(
+                folder, manifests.write_chart(self._manifest(release), title, release.namespace, folder)
+            )
+        if _is_local(source.chart):
+            if not Path(source.chart).is_dir():
+                return Chart(Path(source.chart))
+            chart_files.copy(Path(source.chart), folder := Path(tempfile.mkdtemp(dir=self._scratch.name)))
+            return Chart(folder)
+        self._session.say(f"fetching the chart of {release.name}")
+        # A login is for its own server's eyes.
+        mirror = None if source.login else self._session.settings.mirror
+        if mirror and source.chart.startswith("oci://"):
+            with sources.downloader(self._session) as client:
+                return Chart(fetch_oci_chart(client, source.chart, source.version))
+        relink = partial(mirrored, mirror=mirror)
+        repo = source.repo and relink(source.repo)
+        return Chart(tool.pull(relink(source.chart), repo, source.version, source.login, relink))
+
+    def _manifest(self, release: Release) -> str:
+        if (where := release.source.manifest) is None:
+            return "\n---\n".join(map(json.dumps, release.objects))
+        if _is_local(where):
+            try:
+                return Path(where).read_text(encoding="utf-8-sig")
+            except UnicodeDecodeError:
+                raise ConfigError(f"{where} is not text in UTF-8") from None
+        with sources.downloader(self._session) as client:
+            return client.text(where)
+
+
+def _is_local(value: object) -> bool:
+    return isinstance(value, str) and value.startswith("/")

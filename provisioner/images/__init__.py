@@ -1,0 +1,1 @@
+"""Node images: baking, caching, exporting and pruning them."""

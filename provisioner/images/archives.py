@@ -1,0 +1,151 @@
+"""`image export` and `image import`. The file is a plain tar: the manifest, the disk, and their checksums."""
+
+from __future__ import annotations
+
+import gzip
+import hashlib
+import json
+import lzma
+import tarfile
+import zlib
+from pathlib import Path
+from typing import IO
+
+from provisioner.errors import CapacityError, ConfigError, NotFoundError
+from provisioner.hypervisor import images
+from provisioner.hypervisor.storage import Pool
+from provisioner.images import image_cache
+from provisioner.images.sources import QCOW2_HEADER, check_self_contained
+from provisioner.plan.capacity import gib
+from provisioner.plan.images import RECIPE, image_digest
+from provisioner.plan.model.records import Image
+from provisioner.session.session import Session
+from provisioner.state import files
+
+MANIFEST, DISK, SUMS = "image.json", "disk.qcow2", "SHA256SUMS"
+_BLOCK = 1 << 20
+_CUT_OR_DAMAGED = (EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError)
+
+
+def find(session: Session, digest: str) -> Image:
+    """By its digest, or the start of it."""
+    every = session.hypervisor.images.all()
+    matches = [image for image in every if digest and image.digest.startswith(digest.lower())]
+    if len(matches) != 1:
+        known = ", ".join(image.digest for image in matches or every) or "none"
+        cause = (
+            f"{digest!r} is the start of several digests" if matches else f"there is no node image {digest!r}"
+        )
+        raise NotFoundError(cause, hint=f"the images are: {known}")
+    return matches[0]
+
+
+def export(session: Session, digest: str, path: Path, *, overwrite: bool) -> Image:
+    image = find(session, digest)
+    files.check_target(path, overwrite=overwrite)
+    pool = session.hypervisor.images.ensure_pool(session.settings.pool_dir)
+    name, manifest = images.disk_name(image.digest), images.manifest_of(image)
+    size, checksum = pool.file_size(name), hashlib.sha256()
+    progress = image_cache.reporter(session, path.name, size)
+    with session.phase("export"), files.exporting(path) as file:
+        _add(file, MANIFEST, manifest)
+        start = file.tell() + file.write(_header(DISK, size))
+
+        def write(chunk: bytes) -> None:
+            checksum.update(chunk)
+            file.write(chunk)
+            progress(file.tell() - start)
+
+        pool.download(name, write)
+        file.write(bytes(-size % tarfile.BLOCKSIZE))
+        _add(file, SUMS, _sums(manifest, checksum.hexdigest()))
+        file.write(bytes(2 * tarfile.BLOCKSIZE))
+    return image
+
+
+def import_(session: Session, path: Path) -> Image:
+    """The whole file is checked before libvirt sees any of it. It may have been compressed."""
+    try:
+        tar = tarfile.open(path)  # noqa: SIM115
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}") from error
+    except tarfile.TarError as error:
+        raise _foreign(path) from error
+    except _CUT_OR_DAMAGED as error:
+        raise _damaged(path) from error
+    with tar:
+        image, disk, size = _verify(session, tar, path)
+
+        def fill(pool: Pool) -> Image:
+            pool.refresh()
+            if pool.free_space() < size:
+                raise CapacityError(
+                    f"the image takes {gib(size)}, and the pool has {gib(pool.free_space())} free"
+                )
+            disk.seek(0)
+            image_cache.upload(session, pool, images.disk_name(image.digest), disk, size)
+            return image
+
+        with session.phase("import"):
+            return image_cache.add(session, image.digest, fill)
+
+
+def _verify(session: Session, tar: tarfile.TarFile, path: Path) -> tuple[Image, IO[bytes], int]:
+    damaged = _damaged(path)
+
+    def member(name: str, otherwise: ConfigError) -> tuple[IO[bytes], int]:
+        entry = tar.next()
+        if (
+            entry is None
+            or entry.name != name
+            or not entry.isfile()
+            or (file := tar.extractfile(entry)) is None
+        ):
+            raise otherwise
+        return file, entry.size
+
+    try:
+        manifest = member(MANIFEST, _foreign(path))[0].read(images.MANIFEST_LIMIT)
+        disk, size = member(DISK, damaged)
+        sums = member(SUMS, damaged)[0].read(images.MANIFEST_LIMIT)
+        checksum, progress = hashlib.sha256(), image_cache.reporter(session, f"check {path.name}", size)
+        while block := disk.read(_BLOCK):
+            checksum.update(block)
+            progress(disk.tell())
+        if sums != _sums(manifest, checksum.hexdigest()):
+            raise damaged
+        image = images.image_of(json.loads(manifest))
+    except (tarfile.TarError, ValueError, *_CUT_OR_DAMAGED) as error:
+        raise damaged from error
+    if image is None or image.recipe != RECIPE:
+        raise ConfigError(
+            f"{path} is from another release of provisioner, whose images this one cannot use",
+            hint="build and export it with the same release",
+        )
+    disk.seek(0)
+    if image.digest != image_digest(f"{image.os}/{image.kubernetes}", image.sources):
+        raise _foreign(path)
+    check_self_contained(disk.read(QCOW2_HEADER), str(path))
+    return image, disk, size
+
+
+def _damaged(path: Path) -> ConfigError:
+    return ConfigError(f"{path} is truncated or damaged", hint="copy it again, or export it again")
+
+
+def _foreign(path: Path) -> ConfigError:
+    return ConfigError(f"{path} is not a node image", hint="name a file of `provisioner image export`")
+
+
+def _sums(manifest: bytes, disk: str) -> bytes:
+    return f"{hashlib.sha256(manifest).hexdigest()}  {MANIFEST}\n{disk}  {DISK}\n".encode()
+
+
+def _header(name: str, size: int) -> bytes:
+    entry = tarfile.TarInfo(name)
+    entry.size = size
+    return entry.tobuf(tarfile.GNU_FORMAT)
+
+
+def _add(file: IO[bytes], name: str, data: bytes) -> None:
+    file.write(_header(name, len(data)) + data + bytes(-len(data) % tarfile.BLOCKSIZE))

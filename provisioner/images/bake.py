@@ -1,0 +1,37 @@
+"""Makes a node image from upstream's files."""
+
+from __future__ import annotations
+
+from provisioner.hypervisor import images
+from provisioner.hypervisor.storage import Pool
+from provisioner.images import builder, image_cache, sources
+from provisioner.plan.images import RECIPE
+from provisioner.plan.model.records import Accel, Image, Pace
+from provisioner.session.session import Session, now
+
+DISK_SIZE = 8 << 30
+
+
+def bake(session: Session, os: sources.Os, kubernetes: str, accel: Accel, pace: Pace) -> Image:
+    """The image of upstream's newest files, from the cache if it is there."""
+    cache = session.hypervisor.images
+    with sources.downloader(session) as client:
+        recipe = sources.recipe(client, os, kubernetes)
+        if image := cache.get(recipe.digest):
+            return image
+        base = sources.fetch_base(client, recipe.base)
+        payload = {program.name: client.fetch(program) for program in recipe.programs}
+
+    def fill(pool: Pool) -> Image:
+        session.say(
+            f"baking a node image of {recipe.os} with Kubernetes {recipe.kubernetes}; this is done once"
+        )
+        name = images.disk_name(recipe.digest)
+        with base.open("rb") as file:
+            disk = image_cache.upload(session, pool, name, file, base.stat().st_size)
+        pool.grow(name, DISK_SIZE)
+        builder.run(session, recipe, accel, pace, pool, disk, payload)
+        size = pool.space_taken(name)
+        return Image(recipe.digest, recipe.os, recipe.kubernetes, RECIPE, now(), size, recipe.sources)
+
+    return image_cache.add(session, recipe.digest, fill)

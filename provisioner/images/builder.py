@@ -1,0 +1,116 @@
+"""The VM in which a cloud image becomes a node image."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from ipaddress import IPv4Address, IPv4Network
+from pathlib import Path
+
+from provisioner.cluster.guests import Guests, Member
+from provisioner.errors import HypervisorError
+from provisioner.guest import login_files, registries, seed
+from provisioner.hypervisor import images
+from provisioner.hypervisor.storage import Pool
+from provisioner.images.sources import Recipe
+from provisioner.plan.model import names
+from provisioner.plan.model.machines import Machine, Network
+from provisioner.plan.model.records import Accel, Pace
+from provisioner.plan.network import addresses
+from provisioner.plan.tuning import tuning_for
+from provisioner.session.session import Session
+from provisioner.state import files
+from provisioner.state.credentials import keys
+from provisioner.state.folder import Folder
+
+NAME = "builder"
+CPUS = 2
+MEMORY = 2 << 30
+
+
+def run(
+    session: Session,
+    recipe: Recipe,
+    accel: Accel,
+    pace: Pace,
+    pool: Pool,
+    disk: str,
+    payload: Mapping[str, Path],
+) -> None:
+    """Boot `disk`, run the bake playbook in it, and power it off. The caller removes what is left."""
+    name, tuning = names.builder(recipe.digest), tuning_for(accel, pace)
+    uuid = names.shared_uuid(name)
+    cidr = _create_network(session, name)
+    member = Member(NAME, uuid, addresses.Addresses(cidr).node(0))
+    with tempfile.TemporaryDirectory(prefix="provisioner-") as scratch:
+        folder = Folder(Path(scratch))
+        key, host_key = keys.ssh_key(folder.key), keys.ssh_key(folder.path / "host_key")
+        values = variables(recipe, session.settings.mirror)
+        _write_access(folder, member.address, host_key.public, values, session.site.jump)
+        identity = seed.Seed(
+            name,
+            NAME,
+            NAME,
+            member.address,
+            addresses.Addresses(cidr),
+            NAME,
+            [key.public],
+            host_key.public,
+            host_key.private,
+        )
+        with tempfile.TemporaryFile(dir=session.settings.cache_dir) as iso:
+            size = seed.write_iso(identity, iso, payload)
+            seed_path = pool.upload(images.seed_name(recipe.digest), iso, size)
+
+        cpus = min(CPUS, tuning.max_cpus or CPUS)
+        machine = Machine(name, uuid, accel, cpus, MEMORY, name, member.address, (disk,), seed_path)
+        session.hypervisor.domains.create_transient(machine)
+        with closing(Guests(session, folder, NAME, accel, pace=pace)) as guests:
+            guests.wait_for_ssh([member])
+            guests.play("bake.yml", [member], tuning.bake)
+    # Sealing ends with a sync, but only a shutdown leaves the file system clean.
+    guests.shut_down([member])
+
+
+def _create_network(session: Session, name: str) -> IPv4Network:
+    def pick() -> IPv4Network:
+        return addresses.free_subnet(session.survey(), name, session.settings.subnets, ())
+
+    cidr = pick()
+    while True:
+        try:
+            session.hypervisor.networks.create_transient(Network(name, names.shared_uuid(name), cidr))
+        except HypervisorError:
+            lost, cidr = cidr, pick()
+            if cidr == lost:
+                raise
+            session.deadline.check("others keep taking each free subnet")
+        else:
+            return cidr
+
+
+def variables(recipe: Recipe, mirror: str | None) -> dict[str, object]:
+    """For the roles of the bake playbook."""
+    distribution = recipe.distribution
+    return {
+        "packages_manager": distribution.package_manager,
+        "packages_names": distribution.packages,
+        "packages_masked_units": distribution.masked_units,
+        "packages_mirror": mirror or "",
+        "packages_repository_edits": distribution.repository_edits,
+        "kubernetes_version": recipe.kubernetes,
+        "kubernetes_registries": registries.hosts_files(mirror),
+        "seal_user": NAME,
+    }
+
+
+def _write_access(
+    folder: Folder, address: IPv4Address, host_key: str, values: Mapping[str, object], jump: Sequence[str]
+) -> None:
+    files.write(folder.known_hosts, login_files.known_hosts({address: host_key}))
+    files.write(
+        folder.ssh_config, login_files.ssh_config({NAME: address}, NAME, folder.key, folder.known_hosts, jump)
+    )
+    groups = {"builders": {NAME: {"ansible_host": address}}}
+    files.write(folder.inventory, login_files.inventory(groups, folder.ssh_config, values))

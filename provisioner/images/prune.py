@@ -1,0 +1,60 @@
+"""`image prune`: remove the node images that nothing needs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from provisioner.hypervisor import images
+from provisioner.images import archives, image_cache
+from provisioner.plan.images import newest_fit
+from provisioner.plan.model import names
+from provisioner.plan.model.records import Image
+from provisioner.session.session import Session
+
+
+@dataclass(frozen=True)
+class Pruned:
+    """An image was removed, or would be, unless it is `needed_by` something."""
+
+    image: Image
+    needed_by: str | None
+
+    def to_json(self) -> dict[str, object]:
+        return {**self.image.to_json(), "needed_by": self.needed_by}
+
+
+def prune(session: Session, digests: Sequence[str], *, dry_run: bool) -> list[Pruned]:
+    cache = session.hypervisor.images
+    chosen = [archives.find(session, digest) for digest in dict.fromkeys(digests)] or cache.all()
+    needs = _needs(session)
+    if not dry_run:
+        image_cache.sweep_abandoned(session)
+    for image in chosen:
+        if image.digest in needs or dry_run:
+            continue
+        with image_cache.lease(session, image.digest):
+            needs |= _needs(session)  # the lock may have been long in coming
+            if image.digest not in needs:
+                pool = cache.ensure_pool(session.settings.pool_dir)
+                # The manifest first: a disk without one is swept up later, and is never used.
+                pool.delete(images.manifest_name(image.digest))
+                pool.delete(images.disk_name(image.digest))
+    return [Pruned(image, needs.get(image.digest)) for image in chosen]
+
+
+def _needs(session: Session) -> dict[str, str]:
+    """A digest anywhere in a definition counts, so clones, and records of newer releases, are covered too."""
+    hypervisor, needs = session.hypervisor, {}
+    cached = {image.digest: image for image in hypervisor.images.all()}
+    # What a cluster's next node or unfinished upgrade would take. One with no VM yet may be of any OS.
+    for cluster in hypervisor.survey().clusters:
+        used = [cached[node.record.image] for node in cluster.nodes if node.record.image in cached]
+        for os in {image.os for image in used or cached.values()}:
+            if image := newest_fit(cached.values(), os, cluster.record.kubernetes):
+                needs[image.digest] = f"the cluster {cluster.record.name}"
+    for title, document in hypervisor.documents.of_disk_users(but_pool=names.IMAGE_POOL):
+        for digest in cached:
+            if digest in document and names.bake_lock(digest) not in title:
+                needs.setdefault(digest, title)
+    return needs

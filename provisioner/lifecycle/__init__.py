@@ -1,1 +1,0 @@
-"""One module for each verb, and the phases that they share."""

@@ -1,0 +1,64 @@
+"""`doctor`: is this host ready, and if not, what to do."""
+
+from __future__ import annotations
+
+from contextlib import closing
+
+from provisioner.config.values.urls import ssh_host
+from provisioner.errors import HypervisorError, RefusedError
+from provisioner.host.checks import Finding, local_findings
+from provisioner.host.settings import Settings
+from provisioner.hypervisor import Hypervisor
+from provisioner.plan import capacity
+from provisioner.session.link import Link
+
+OLDEST_LIBVIRT = (8, 0)
+SMALLEST_CLUSTER = 2 * capacity.GIB
+
+
+def examine(settings: Settings) -> list[Finding]:
+    try:
+        with closing(Link(settings.connect)) as link:
+            link.site.check_forwarding()
+            found = [_version(link.hypervisor), _qemu(link.hypervisor, settings), _memory(link.hypervisor)]
+    except RefusedError as error:
+        found = [Finding("libvirt", "error", error.cause, error.hint)]
+    except HypervisorError as error:
+        remedy = (
+            "install libvirt (`make setup`), run `sudo systemctl enable --now libvirtd`, and join its group"
+        )
+        found = [Finding("libvirt", "error", error.cause, remedy)]
+    if ssh_host(settings.connect):
+        remedy = "run `provisioner doctor` on that host too"
+        return [*found, Finding("host", "warning", "the remote host's own set-up is not checked", remedy)]
+    return [*found, *local_findings(settings)]
+
+
+def _version(hypervisor: Hypervisor) -> Finding:
+    version = hypervisor.version()
+    message = f"{version[0]}.{version[1]} at {hypervisor.uri}"
+    if version < OLDEST_LIBVIRT:
+        return Finding("libvirt", "error", message, f"upgrade to libvirt {OLDEST_LIBVIRT[0]} or newer")
+    return Finding("libvirt", "ok", message)
+
+
+def _qemu(hypervisor: Hypervisor, settings: Settings) -> Finding:
+    types = hypervisor.domain_types()
+    if not types & {"kvm", "qemu"}:
+        return Finding(
+            "QEMU", "error", "libvirt cannot run x86-64 guests", "install qemu-system-x86, or qemu-kvm"
+        )
+    if "kvm" in types or settings.accel == "tcg":
+        return Finding(
+            "QEMU", "ok", "guests are emulated" if settings.accel == "tcg" else "guests run under KVM"
+        )
+    remedy = "load kvm_intel or kvm_amd and restart libvirtd, or pass --accel tcg"
+    return Finding("QEMU", "error" if settings.accel == "kvm" else "warning", "libvirt offers no KVM", remedy)
+
+
+def _memory(hypervisor: Hypervisor) -> Finding:
+    left = capacity.memory_left(hypervisor.survey())
+    message = f"{capacity.gib(left)} is left for nodes"
+    if left < SMALLEST_CLUSTER:
+        return Finding("memory", "warning", message, "stop a cluster or another VM, or pass --overcommit")
+    return Finding("memory", "ok", message)

@@ -1,0 +1,59 @@
+"""`load-image`: container images from an archive, into each node's containerd."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from provisioner.cluster.guests import guests_of, members
+from provisioner.errors import GuestError, RefusedError
+from provisioner.guest.ssh import Shell
+from provisioner.operations import power
+from provisioner.session.session import Session
+from provisioner.state import image_archives
+
+BLOCK = 1 << 20
+_IMPORT = "/usr/local/bin/ctr -n k8s.io images import --local --platform linux/amd64 - && sync"
+
+
+@dataclass(frozen=True)
+class LoadedImages:
+    name: str
+    images: tuple[str, ...]
+    nodes: tuple[str, ...]
+
+    def to_json(self) -> dict[str, object]:
+        return {"name": self.name, "images": list(self.images), "nodes": list(self.nodes)}
+
+
+def load(session: Session, name: str, archive: Path, only: Sequence[str]) -> LoadedImages:
+    with session.holding(name, "load-image") as held:
+        images = image_archives.image_names(archive)
+        nodes = [n for n in power.select(held.cluster, power.Choice(only)) if n.record.role.in_kubernetes]
+        if down := [node.record.name for node in nodes if not node.reachable]:
+            raise RefusedError(
+                f"not running and connected: {', '.join(down)}",
+                hint="start them, or choose nodes with --node",
+            )
+        if not nodes:
+            raise RefusedError(
+                "none of these nodes runs pods", hint=f"`provisioner status {name}` shows the roles"
+            )
+
+        def blocks() -> Iterator[bytes]:
+            with image_archives.open_plain(archive) as file:
+                while block := file.read(BLOCK):
+                    session.deadline.check(f"sending {archive.name}")
+                    yield block
+
+        def send(shell: Shell) -> None:
+            session.say(f"loading {archive.name}", shell.name)
+            shell.feed(_IMPORT, blocks(), guests.tuning.kubeadm)
+            session.say("loaded", shell.name)
+
+        with session.phase("load-image"), closing(guests_of(session, held.cluster)) as guests:
+            if failed := {vm.name: error for vm, error in guests.each(members(nodes), send).items() if error}:
+                raise GuestError(next(iter(failed.values())).cause, node=", ".join(failed))
+    return LoadedImages(name, tuple(images), tuple(node.record.name for node in nodes))

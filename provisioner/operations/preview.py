@@ -1,0 +1,120 @@
+"""`plan`: a deploy's plan, with the repairs that its phases would make as they look at what exists."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from provisioner.cluster import key_recovery
+from provisioner.cluster.health import probe
+from provisioner.config import ClusterSpec
+from provisioner.deploy import credentials, planning
+from provisioner.deploy.options import Wishes
+from provisioner.deploy.phases import bootstrap, network
+from provisioner.errors import CapacityError
+from provisioner.host import forwarders
+from provisioner.kube import node_labels
+from provisioner.operations import status
+from provisioner.plan import demand
+from provisioner.plan.changes import Change
+from provisioner.plan.cluster import Plan
+from provisioner.plan.model.seen import SeenCluster
+from provisioner.plan.network import exposure
+from provisioner.session.session import Session
+from provisioner.state.credentials import key_pairs
+from provisioner.state.folder import Folder, State
+
+
+def preview(session: Session, spec: ClusterSpec, earlier: Sequence[Plan] = (), *, overcommit: bool) -> Plan:
+    """`earlier` are the plans of clusters that the same deploy would make."""
+    session.warn(*spec.warnings)
+    plan = planning.first_plan(session, spec, Wishes(overcommit), earlier)
+    cluster, state = plan.cluster, Folder(plan.record.folder).read()
+    if cluster is None or state is None or not plan.was_ready:
+        return plan
+    keys = [Change("restore", "key", str(path)) for path in key_recovery.lost(cluster)]
+    repairs = [
+        *(() if keys else _files(session, plan)),
+        *_hook_copies(session, plan),
+        *_records(plan, cluster),
+        *_forwarders(session, plan),
+        *_node_files(session, plan, state),
+        *_marks(session, plan, cluster),
+    ]
+    changes = (*keys, *plan.changes, *repairs)
+    return replace(
+        plan, changes=changes or ((Change("finish", "deploy", spec.name),) if state.changing else ())
+    )
+
+
+def check_together(session: Session, plans: Sequence[Plan], *, overcommit: bool) -> None:
+    session.links.attach(uri for plan in plans for uri in plan.record.hosts)
+    host, space = session.links.look(), session.site.free_space(session.settings.pool_dir)
+
+    def fit(count: int) -> bool:
+        try:
+            demand.check(plans[:count], host, space, overcommit=False)
+        except CapacityError:
+            return False
+        return True
+
+    try:
+        session.warn(*demand.check(plans, host, space, overcommit=overcommit))
+    except CapacityError as error:
+        room = next(count for count in range(len(plans)) if not fit(count + 1))
+        raise CapacityError(
+            f"only {room} of the {len(plans)} clusters fit: {error.cause}", hint=error.hint
+        ) from None
+
+
+def _files(session: Session, plan: Plan) -> Iterator[Change]:
+    """Those that have been deleted or edited. That the files follow the other changes goes without saying."""
+    if plan.leaving or any(node.seen is None for node in plan.nodes):
+        return
+    wanted = credentials.contents(session, plan) | network.folder_files(plan)
+    if any(change.kind == "setting" for change in plan.changes):
+        del wanted[Folder(plan.record.folder).spec]
+    for path, text in wanted.items():
+        if key_pairs.content(path) != text.encode():
+            yield Change("update" if path.exists() else "create", "file", str(path))
+
+
+def _hook_copies(session: Session, plan: Plan) -> Iterator[Change]:
+    if not any(change.name == "hooks" for change in plan.changes):
+        for hook in session.hooks.values():
+            if not all((hook.copy.parent / name).exists() for name in hook.contents):
+                yield Change("create", "file", str(hook.copy))
+
+
+def _records(plan: Plan, cluster: SeenCluster) -> Iterator[Change]:
+    """An earlier release left the metadata in a restored VM as it was at the snapshot."""
+    for node in plan.nodes:
+        if node.seen and replace(node.seen.cluster, folder=cluster.record.folder) != cluster.record:
+            yield Change("update", "metadata", node.vm)
+
+
+def _forwarders(session: Session, plan: Plan) -> Iterator[Change]:
+    if plan.record.exposure:
+        wanted = exposure.forwards(plan.record, plan.control_plane[0].address)
+        for forward in sorted(wanted - forwarders.running(session.site, plan.record.uuid).keys()):
+            yield Change("start", "expose", f"{forward.address}:{forward.port}")
+
+
+def _node_files(session: Session, plan: Plan, state: State) -> Iterator[Change]:
+    mirror = session.settings.mirror or state.mirror
+    if mirror != state.mirror:
+        yield Change("update", "setting", "--mirror", state.mirror, mirror)
+    for node in bootstrap.outdated_nodes(plan, replace(state, mirror=mirror)):
+        yield Change("configure", "node", node.name)
+
+
+def _marks(session: Session, plan: Plan, cluster: SeenCluster) -> Iterator[Change]:
+    timeout = status.PROBE_TIMEOUT[plan.record.pace]
+    answer = probe.ask(cluster, Folder(plan.record.folder), timeout, session.site)
+    for node in plan.nodes:
+        if (
+            answer
+            and node.name in answer.live
+            and (found := node_labels.difference(node, answer.live[node.name]))
+        ):
+            yield Change("update", "node", node.name, *found)

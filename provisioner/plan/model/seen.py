@@ -1,0 +1,171 @@
+"""What was seen on the host at one moment."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from enum import Enum
+from functools import cached_property
+from ipaddress import IPv4Address, IPv4Network
+from uuid import UUID
+
+from provisioner.plan.model.layout import Layout
+from provisioner.plan.model.records import ClusterRecord, NodeRecord, Role
+
+
+class Power(str, Enum):
+    RUNNING = "running"
+    PAUSED = "paused"
+    OFF = "off"
+
+
+@dataclass(frozen=True)
+class SeenNetwork:
+    name: str
+    uuid: UUID
+    bridge: str | None
+    ranges: tuple[IPv4Network, ...]
+    active: bool
+    cluster: ClusterRecord | None = None
+    here: str | None = None
+    autostart: bool = False
+
+
+@dataclass(frozen=True)
+class SeenPool:
+    name: str
+    uuid: UUID
+
+
+@dataclass(frozen=True)
+class SeenDomain:
+    """Any VM, ours or not."""
+
+    name: str
+    uuid: UUID
+    power: Power
+    cpus: int
+    memory: int
+    files: tuple[str, ...] = field(default=(), kw_only=True)
+
+
+@dataclass(frozen=True)
+class SeenNode(SeenDomain):
+    """A VM that is a cluster's node. `host` is a URI, or None on the host that the command connects to."""
+
+    cluster: ClusterRecord
+    record: NodeRecord
+    connected: bool = True
+    host: str | None = None
+    autostart: bool = False
+
+    @property
+    def reachable(self) -> bool:
+        return self.power is Power.RUNNING and self.connected
+
+
+@dataclass(frozen=True)
+class SeenCluster:
+    """`silent` tells why each of those hosts could not be asked. Their nodes are missing here."""
+
+    record: ClusterRecord
+    network: SeenNetwork | None
+    nodes: tuple[SeenNode, ...]
+    silent: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def here(self) -> str | None:
+        """Which of the record's hosts was connected to. It may have been under another URI."""
+        return self.network.here if self.network else None
+
+    @property
+    def elsewhere(self) -> list[str]:
+        return [uri for uri in self.record.hosts if uri != self.here]
+
+    @property
+    def complete(self) -> bool:
+        return bool(self.nodes) and all(node.record.provisioned for node in self.nodes)
+
+    @property
+    def layout(self) -> Layout:
+        return Layout.of(node.record.role for node in self.nodes)
+
+    @property
+    def control_plane(self) -> tuple[SeenNode, ...]:
+        return tuple(node for node in self.nodes if node.record.role is Role.CONTROL_PLANE)
+
+
+@dataclass(frozen=True)
+class Route:
+    """`device` is an interface or, for a route without one, its type, such as `blackhole`."""
+
+    network: IPv4Network
+    device: str
+
+
+@dataclass(frozen=True)
+class SeenPorts:
+    """What bears on listening on the host. `taken` leaves out what the cluster itself holds."""
+
+    addresses: frozenset[IPv4Address] = frozenset()
+    taken: frozenset[tuple[IPv4Address, int]] = frozenset()
+    lowest_allowed: int = 0
+
+
+@dataclass(frozen=True)
+class SeenHost:
+    """By URI, `others` are further hosts that clusters here span, and `silent` those that are down.
+    `aliases` are the URIs that lead to this host itself."""
+
+    cpus: int
+    memory: int
+    networks: tuple[SeenNetwork, ...] = ()
+    pools: tuple[SeenPool, ...] = ()
+    domains: tuple[SeenDomain, ...] = ()
+    routes: tuple[Route, ...] = ()
+    others: Mapping[str, SeenHost] = field(default_factory=dict)
+    silent: Mapping[str, str] = field(default_factory=dict)
+    aliases: frozenset[str] = frozenset()
+
+    @property
+    def everywhere(self) -> dict[str | None, SeenHost]:
+        return {None: self, **dict(self.others.items())}
+
+    def without(self, vms: Collection[UUID]) -> SeenHost:
+        return replace(
+            self,
+            domains=tuple(domain for domain in self.domains if domain.uuid not in vms),
+            others={uri: other.without(vms) for uri, other in self.others.items()},
+        )
+
+    @cached_property
+    def clusters(self) -> tuple[SeenCluster, ...]:
+        """Objects grouped by the UUID that they carry. Where records differ, the network's counts."""
+        records = {d.cluster.uuid: d.cluster for d in reversed(self.domains) if isinstance(d, SeenNode)}
+        records |= {network.uuid: network.cluster for network in self.networks if network.cluster}
+        nodes: dict[UUID, dict[UUID, SeenNode]] = defaultdict(dict)
+        for uri, host in self.everywhere.items():
+            for domain in host.domains:
+                if isinstance(domain, SeenNode):
+                    nodes[domain.cluster.uuid].setdefault(domain.uuid, replace(domain, host=uri))
+        networks = {network.uuid: network for network in self.networks}
+        return tuple(
+            SeenCluster(
+                record,
+                networks.get(uuid),
+                tuple(sorted(nodes[uuid].values(), key=lambda node: node.record.slot)),
+                self._silent_among(record, networks.get(uuid)),
+            )
+            for uuid, record in sorted(records.items(), key=lambda item: item[1].name)
+        )
+
+    def _silent_among(self, record: ClusterRecord, network: SeenNetwork | None) -> dict[str, str]:
+        here = network.here if network else None
+        # qemu:///system is another host on each machine.
+        astray = dict.fromkeys(self.aliases, "that URI means another host here than where it was deployed")
+        faults = {**(astray if here else {}), **self.silent}
+        return {uri: faults[uri] for uri in record.hosts if uri in faults and uri != here}
+
+    def cluster(self, name: str) -> SeenCluster | None:
+        return next((cluster for cluster in self.clusters if cluster.record.name == name), None)

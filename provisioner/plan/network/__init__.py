@@ -1,0 +1,1 @@
+"""Decisions about subnets, addresses, exposed ports and bridges."""

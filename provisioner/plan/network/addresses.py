@@ -1,0 +1,124 @@
+"""Which subnet a cluster gets, and what each address in it is for."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from ipaddress import IPv4Address, IPv4Network
+from uuid import UUID
+
+from provisioner.config.model import capacity
+from provisioner.config.values.ranges import Span
+from provisioner.errors import ConflictError
+from provisioner.plan.model import names
+from provisioner.plan.model.records import ClusterRecord, Segment
+from provisioner.plan.model.seen import SeenHost
+
+API_PORT = 8443
+API_SERVER_PORT = 6443
+BALANCER_NAME_PORT = 8444
+ETCD_PORT = 2379
+ETCD_PEER_PORT = 2380
+KUBELET_PORT = 10250
+AUTO_RANGES = (IPv4Network("192.168.128.0/17"), IPv4Network("172.24.0.0/13"), IPv4Network("10.208.0.0/12"))
+
+
+@dataclass(frozen=True)
+class Addresses:
+    """The layout of a cluster's subnet, or of its `segment` of one."""
+
+    cidr: IPv4Network
+    segment: Segment | None = None
+
+    @classmethod
+    def of(cls, record: ClusterRecord) -> Addresses:
+        return cls(record.cidr, record.segment)
+
+    @property
+    def gateway(self) -> IPv4Address:
+        return self.segment.gateway if self.segment else self.cidr[1]
+
+    @property
+    def api(self) -> IPv4Address:
+        return self.segment.range.first if self.segment else self.cidr[2]
+
+    @property
+    def ingress(self) -> IPv4Address:
+        return self.api + 1
+
+    @property
+    def endpoint(self) -> str:
+        return f"https://{self.api}:{API_PORT}"
+
+    @property
+    def for_services(self) -> Span | None:
+        """What lies above the last slot, for LoadBalancer Services. A tiny segment has nothing there."""
+        first, last = self.node(self._room), self.segment.range.last if self.segment else self.cidr[-2]
+        return Span(first, last) if first <= last else None
+
+    @property
+    def _room(self) -> int:
+        if self.segment:
+            return capacity.range_slots(len(self.segment.range))
+        return capacity.address_slots(self.cidr.prefixlen)
+
+    def slots(self, pods: IPv4Network) -> int:
+        return min(capacity.MAX_NODES, capacity.pod_slots(pods.prefixlen), self._room)
+
+    def node(self, slot: int) -> IPv4Address:
+        if self.segment:
+            return self.segment.range.first + capacity.FIRST_NODE_IN_RANGE + slot
+        return self.cidr[capacity.FIRST_NODE_OFFSET + slot]
+
+
+def pod_subnet(pods: IPv4Network, slot: int) -> IPv4Network:
+    return IPv4Network((pods[slot * 256], 24))
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A range that is in use, and by whom."""
+
+    network: IPv4Network
+    party: str
+
+
+def claims(host: SeenHost, own: UUID | None = None) -> list[Claim]:
+    """The ranges of libvirt's networks, stopped ones too, and of host routes, except network `own`'s."""
+    found = []
+    own_bridge = None
+    for network in host.networks:
+        if network.uuid == own:
+            own_bridge = network.bridge
+            continue
+        party = f"cluster {network.cluster.name}" if network.cluster else f"libvirt network {network.name}"
+        found += [Claim(cidr, party) for cidr in network.ranges]
+    routes = (route for route in host.routes if route.device != own_bridge)
+    return found + [Claim(route.network, f"the host's route on {route.device}") for route in routes]
+
+
+def clash(cidr: IPv4Network, taken: Sequence[Claim]) -> Claim | None:
+    return next((claim for claim in taken if claim.network.overlaps(cidr)), None)
+
+
+def free_subnet(host: SeenHost, seed: str, within: IPv4Network | None, avoid: Sequence[Claim]) -> IPv4Network:
+    taken = [*claims(host), *avoid]
+    bridges = {network.bridge for network in host.networks}
+    ranges = (within,) if within else AUTO_RANGES
+    for cidr in _candidates(ranges, seed):
+        if clash(cidr, taken) is None and names.bridge(cidr) not in bridges:
+            return cidr
+    raise ConflictError(
+        f"no /24 is free in {', '.join(map(str, ranges))}",
+        hint="give another range with --subnets, or set network.cidr",
+    )
+
+
+def _candidates(ranges: Sequence[IPv4Network], seed: str) -> Iterator[IPv4Network]:
+    """Each range's /24s, from a point that `seed` fixes: a name keeps its subnet, and races are rare."""
+    for block in ranges:
+        count = block.num_addresses // 256
+        start = zlib.crc32(seed.encode())
+        for step in range(count):
+            yield IPv4Network((block[(start + step) % count * 256], 24))

@@ -1,0 +1,1 @@
+"""The cluster's SSH keys, certificate authorities and kubeconfigs."""

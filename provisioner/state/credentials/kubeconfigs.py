@@ -1,0 +1,77 @@
+"""The administrator's kubeconfigs: the folder's, the one for the exposed address, and the copy in ~/.kube."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+
+import yaml
+
+from provisioner.errors import ConflictError
+from provisioner.plan.model.records import ClusterRecord
+from provisioner.plan.network.addresses import Addresses
+from provisioner.state import files
+from provisioner.state.credentials import pki
+from provisioner.state.folder import Folder
+
+
+def rewrite(record: ClusterRecord) -> None:
+    """After the administrator's certificate has changed, bring each kubeconfig up to date."""
+    folder = Folder(record.folder)
+    files.write(folder.kubeconfig, pki.kubeconfig(folder.pki, record.name, Addresses.of(record).endpoint))
+    refresh(record)
+
+
+def write_exposed(record: ClusterRecord) -> bool:
+    folder = Folder(record.folder)
+    if record.exposure is None:
+        folder.exposed_kubeconfig.unlink(missing_ok=True)
+        return False
+    content = pki.kubeconfig(folder.pki, record.name, record.exposure.endpoint)
+    return files.write(folder.exposed_kubeconfig, content)
+
+
+def install(record: ClusterRecord, source: Path) -> Path:
+    path = _home_path(record)
+    if os.path.lexists(path) and installed(record) is None:
+        raise ConflictError(f"{path} exists, and is not this cluster's", hint="move it away")
+    files.write(path, _header(record) + source.read_text())
+    return path
+
+
+def installed(record: ClusterRecord) -> Path | None:
+    """Two clusters may want one name, as a-b in c and a in b-c do, so the content decides."""
+    try:
+        text = (path := _home_path(record)).read_text()
+        if text.startswith(_header(record)):
+            return path
+        # kubectl drops the comment when it rewrites the file. Unless others were merged in, it is ours.
+        [theirs], [ours] = (
+            yaml.safe_load(t)["clusters"] for t in (text, Folder(record.folder).kubeconfig.read_text())
+        )
+        key = "certificate-authority-data"
+        return path if theirs["cluster"][key] == ours["cluster"][key] else None
+    except (OSError, RuntimeError, ValueError, KeyError, TypeError, yaml.YAMLError):
+        return None
+
+
+def refresh(record: ClusterRecord) -> bool:
+    """Bring the exposed one and the copy up to date with the administrator's certificate and the address."""
+    folder, changed = Folder(record.folder), write_exposed(record)
+    if path := installed(record):
+        text = path.read_text()
+        exposed = record.exposure and Addresses.of(record).endpoint not in text
+        source = folder.exposed_kubeconfig if exposed else folder.kubeconfig
+        # Otherwise what the user has set in it stays.
+        if not all(value in text for value in re.findall(r'(?:server|-data)": "(.*)"', source.read_text())):
+            install(record, source)
+    return changed
+
+
+def _home_path(record: ClusterRecord) -> Path:
+    return Path.home() / ".kube" / f"{record.name}-{record.domain}.config"
+
+
+def _header(record: ClusterRecord) -> str:
+    return f"# provisioner cluster {record.uuid}\n"

@@ -1,0 +1,210 @@
+"""The cluster's certificate authorities and its administrator's credentials, laid out as kubeadm's."""
+
+from __future__ import annotations
+
+import base64
+from dataclasses import dataclass
+from datetime import datetime, timedelta, timezone
+from ipaddress import IPv4Address
+from pathlib import Path
+
+import yaml
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives import serialization as ser
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from provisioner.errors import StorageError
+from provisioner.state import files
+from provisioner.state.credentials import key_pairs
+
+AUTHORITIES = {"ca": "kubernetes", "front-proxy-ca": "front-proxy-ca", "etcd/ca": "etcd-ca"}
+SHARED = (*(f"{name}.{kind}" for name in AUTHORITIES for kind in ("crt", "key")), "sa.key", "sa.pub")
+ETCD_CA_KEY = "etcd/ca.key"
+Pair = tuple[str, str]
+# A guest's clock may be behind the host's, by a time zone at worst.
+BACKDATE = timedelta(days=1)
+CA_LIFE = timedelta(days=3650)
+LEAF_LIFE = timedelta(days=365)
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """A certificate that is made on the host. With `addresses`, it may serve as well as call."""
+
+    file: str
+    authority: str
+    common_name: str
+    group: str | None = None
+    addresses: tuple[IPv4Address, ...] = ()
+
+
+ADMIN = Leaf("admin", "ca", "kubernetes-admin", "kubeadm:cluster-admins")
+ETCD_ADMIN = Leaf("etcd/admin", "etcd/ca", "provisioner")
+ADMINISTRATORS = (ADMIN, ETCD_ADMIN)
+API_SERVER_ETCD_CLIENT = Leaf("apiserver-etcd-client", "etcd/ca", "kube-apiserver-etcd-client")
+
+
+def etcd_member(name: str, address: IPv4Address) -> Leaf:
+    return Leaf(f"etcd/{name}-{address}", "etcd/ca", name, addresses=(address, IPv4Address("127.0.0.1")))
+
+
+def ensure(pki: Path) -> None:
+    """Make whatever is missing. Each key is written before what depends on it.
+
+    Once nodes exist, what `broken_pairs` finds must be mended first: they would not trust a new key."""
+    files.make_folder(pki)
+    for name, common_name in AUTHORITIES.items():
+        key = _own_or_new_key(pki / f"{name}.key", pki / f"{name}.crt")
+        if not (pki / f"{name}.crt").exists():
+            subject = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, common_name)])
+            builder = _certificate(subject, subject, key, CA_LIFE, authority=True)
+            builder = builder.add_extension(
+                x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False
+            )
+            files.write(
+                pki / f"{name}.crt", builder.sign(key, hashes.SHA256()).public_bytes(ser.Encoding.PEM)
+            )
+    signer = _own_or_new_key(pki / "sa.key", pki / "sa.pub").public_key()
+    files.write(pki / "sa.pub", signer.public_bytes(ser.Encoding.PEM, ser.PublicFormat.SubjectPublicKeyInfo))
+    for leaf in ADMINISTRATORS:
+        issue(pki, leaf)
+
+
+def broken_pairs(pki: Path) -> dict[Pair, list[Path]]:
+    """The keys that cannot be made again, by their two files, each with those that are at fault."""
+    pairs = [*((f"{name}.key", f"{name}.crt") for name in AUTHORITIES), ("sa.key", "sa.pub")]
+    found = {pair: key_pairs.faulty(pki / pair[0], pki / pair[1]) for pair in pairs}
+    # `ensure` makes a public key again from its private one.
+    return {pair: paths for pair, paths in found.items() if paths not in ([], [pki / "sa.pub"])}
+
+
+def faulty(pki: Path, leaf: Leaf) -> list[Path]:
+    """Those of the leaf's files that are gone or damaged."""
+    return key_pairs.faulty(pki / f"{leaf.file}.key", pki / f"{leaf.file}.crt")
+
+
+def issue(pki: Path, leaf: Leaf) -> dict[str, bytes]:
+    """The leaf's `crt` and `key`, made if they are missing or damaged."""
+    if damaged := faulty(pki, leaf):
+        if (key := pki / f"{leaf.file}.key") in damaged:
+            _write_new_key(key)
+        files.write(pki / f"{leaf.file}.crt", _signed(pki, leaf))
+    return {kind: (pki / f"{leaf.file}.{kind}").read_bytes() for kind in ("crt", "key")}
+
+
+def control_plane_files(pki: Path, *, own_etcd: bool) -> dict[str, bytes]:
+    """What every control-plane node must have in common. etcd's CA key goes only where etcd runs."""
+    shared = {name: (pki / name).read_bytes() for name in SHARED}
+    if not own_etcd:
+        del shared[ETCD_CA_KEY]
+        client = issue(pki, API_SERVER_ETCD_CLIENT)
+        shared |= {f"{API_SERVER_ETCD_CLIENT.file}.{kind}": data for kind, data in client.items()}
+    return shared
+
+
+def etcd_files(pki: Path, name: str, address: IPv4Address) -> dict[str, bytes]:
+    """What a VM for etcd alone gets: no CA's key."""
+    own = issue(pki, etcd_member(name, address))
+    named = {f"etcd/{use}.{kind}": data for use in ("server", "peer") for kind, data in own.items()}
+    return {"etcd/ca.crt": (pki / "etcd/ca.crt").read_bytes(), **named}
+
+
+def kubeconfig(
+    pki: Path, name: str, endpoint: str, token: str | None = None, *, verify_as: str | None = None
+) -> str:
+    """The administrator's kubeconfig or, with `token`, a joining node's.
+    `verify_as` is a name in the server's certificate, for an endpoint that is not."""
+
+    if damaged := faulty(pki, ADMIN) + ([] if key_pairs.in_file(pki / "ca.crt") else [pki / "ca.crt"]):
+        raise StorageError(f"{damaged[0]} is gone or damaged", hint="`provisioner deploy` brings it back")
+
+    def data(file: str) -> str:
+        return base64.b64encode((pki / file).read_bytes()).decode()
+
+    admin = {"client-certificate-data": data("admin.crt"), "client-key-data": data("admin.key")}
+    server = {"server": endpoint, **({"tls-server-name": verify_as} if verify_as else {})}
+    document = {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": name, "cluster": {**server, "certificate-authority-data": data("ca.crt")}}],
+        "users": [{"name": name, "user": {"token": token} if token else admin}],
+        "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+        "current-context": name,
+    }
+    # Quoted throughout: Go's YAML reads more plain words as numbers or booleans than PyYAML does.
+    return yaml.safe_dump(document, sort_keys=False, default_style='"', width=1 << 16)
+
+
+def private_key(path: Path) -> ec.EllipticCurvePrivateKey:
+    try:
+        key = ser.load_pem_private_key(key_pairs.content(path), None)
+    except (TypeError, ValueError):
+        key = None
+    if not isinstance(key, ec.EllipticCurvePrivateKey):
+        raise StorageError(f"{path} is gone, or is not a usable key", hint="restore it from a copy")
+    return key
+
+
+def _own_or_new_key(path: Path, public: Path) -> ec.EllipticCurvePrivateKey:
+    if not path.exists() and not public.exists():
+        _write_new_key(path)
+    return private_key(path)
+
+
+def _write_new_key(path: Path) -> None:
+    made, form = ec.generate_private_key(ec.SECP256R1()), ser.PrivateFormat.TraditionalOpenSSL
+    files.write(path, made.private_bytes(ser.Encoding.PEM, form, ser.NoEncryption()))
+
+
+def _certificate(
+    subject: x509.Name,
+    issuer: x509.Name,
+    key: ec.EllipticCurvePrivateKey,
+    life: timedelta,
+    *,
+    authority: bool,
+) -> x509.CertificateBuilder:
+    now = datetime.now(timezone.utc)
+    usage = x509.KeyUsage(
+        digital_signature=True,
+        key_cert_sign=authority,
+        content_commitment=False,
+        key_encipherment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        crl_sign=False,
+        encipher_only=False,
+        decipher_only=False,
+    )
+    return (
+        x509.CertificateBuilder()
+        .subject_name(subject)
+        .issuer_name(issuer)
+        .public_key(key.public_key())
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(now - BACKDATE)
+        .not_valid_after(now + life)
+        .add_extension(x509.BasicConstraints(ca=authority, path_length=None), critical=True)
+        .add_extension(usage, critical=True)
+    )
+
+
+def _signed(pki: Path, leaf: Leaf) -> bytes:
+    ca_key = private_key(pki / f"{leaf.authority}.key")
+    issuer = x509.load_pem_x509_certificate((pki / f"{leaf.authority}.crt").read_bytes()).subject
+    parts = ((NameOID.ORGANIZATION_NAME, leaf.group), (NameOID.COMMON_NAME, leaf.common_name))
+    subject = x509.Name([x509.NameAttribute(kind, value) for kind, value in parts if value])
+    uses = [ExtendedKeyUsageOID.CLIENT_AUTH, *([ExtendedKeyUsageOID.SERVER_AUTH] if leaf.addresses else [])]
+    builder = (
+        _certificate(subject, issuer, private_key(pki / f"{leaf.file}.key"), LEAF_LIFE, authority=False)
+        .add_extension(x509.ExtendedKeyUsage(uses), critical=False)
+        .add_extension(
+            x509.AuthorityKeyIdentifier.from_issuer_public_key(ca_key.public_key()), critical=False
+        )
+    )
+    if leaf.addresses:
+        names = x509.SubjectAlternativeName([x509.IPAddress(address) for address in leaf.addresses])
+        builder = builder.add_extension(names, critical=False)
+    return builder.sign(ca_key, hashes.SHA256()).public_bytes(ser.Encoding.PEM)
