@@ -16,6 +16,7 @@ from uuid import UUID
 
 from pydantic import TypeAdapter, ValidationError
 
+from provisioner.config import ClusterSpec
 from provisioner.config.model.hooks import copy_within
 from provisioner.config.yaml.tree import dotted
 from provisioner.errors import ConflictError
@@ -62,6 +63,11 @@ class State:
     addons: Mapping[str, Installed] = field(default_factory=dict)
     hooked: tuple[str, ...] = ()
     unknown_settings: tuple[str, ...] = field(default=(), compare=False)
+
+    @property
+    def deployed_spec(self) -> ClusterSpec | None:
+        """The spec of the last deploy, or None if no deploy has got as far as storing one."""
+        return ClusterSpec.as_deployed(self.spec) if self.spec else None
 
 
 class Folder:

@@ -78,13 +78,16 @@ class Taint(Section):
         return f"{self.key}={self.value}:{self.effect}" if self.value else f"{self.key}:{self.effect}"
 
 
-def _taint(value: object) -> Taint:
-    if not isinstance(value, str):
-        return Taint.of(value)
-    match = re.fullmatch(r"([^=:]+)(?:=([^:]*))?:(.+)", value.strip())
+def taint_parts(typed: str) -> dict[str, str]:
+    """Split `key=value:Effect` into the keys of a `Taint`."""
+    match = re.fullmatch(r"([^=:]+)(?:=([^:]*))?:(.+)", typed.strip())
     if not match:
         raise ValueError("must be key=value:Effect or key:Effect, such as gpu=true:NoSchedule")
-    return Taint(key=match[1], value=match[2], effect=match[3])
+    return {"key": match[1], "value": match[2] or "", "effect": match[3]}
+
+
+def _taint(value: object) -> Taint:
+    return Taint.of(taint_parts(value) if isinstance(value, str) else value)
 
 
 Taints = Annotated[

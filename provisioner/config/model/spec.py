@@ -9,8 +9,8 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, PrivateAttr
 
 from provisioner import secrecy
-from provisioner.config.model import availability, fields, rules
-from provisioner.config.model.addons import Addons, addons
+from provisioner.config.model import availability, fields, rules, stored
+from provisioner.config.model.addons import Addons
 from provisioner.config.model.exposure import Expose
 from provisioner.config.model.hooks import Hooks
 from provisioner.config.model.runtime import Proxy, RegistryMirror, mirrors
@@ -29,6 +29,7 @@ from provisioner.config.values.scalars import each
 from provisioner.config.yaml.faults import MAX_LISTED, Fault, InvalidSpecError
 from provisioner.config.yaml.tree import KeyPath, follow, without
 from provisioner.config.yaml.writing import dump_yaml
+from provisioner.errors import ConfigError
 
 
 def _operating_system(value: object) -> str | CustomImage:
@@ -149,9 +150,22 @@ class ClusterSpec(Section):
 
     @classmethod
     def as_deployed(cls, document: Mapping[str, Any]) -> ClusterSpec:
-        """From a cluster's folder. The files that its add-ons came from need no longer exist."""
-        spec = cls(**{**document, "addons": ()})
-        return spec.model_copy(update={"addons": addons(document["addons"])})
+        """Rebuild the spec that a deploy has stored. Nothing is checked again, and no file is read.
+
+        Args:
+            document: What `to_json(secrets=True)` gave, in this release or an earlier one.
+
+        Raises:
+            ConfigError: The document is not a stored spec.
+        """
+        try:
+            return stored.rebuild(cls, document)
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            # The error's own text is left out, because it may quote a credential.
+            raise ConfigError(
+                "the stored spec is damaged, or a later release has written it",
+                hint="upgrade provisioner, or restore state.json in the cluster's folder from a copy",
+            ) from error
 
     def __hash__(self) -> int:
         return hash(self.name)
