@@ -1,4 +1,4 @@
-"""The one way to wait: on a condition, with a deadline."""
+"""Waiting and retrying. Both end at a deadline, or as soon as the command is cancelled."""
 
 from __future__ import annotations
 
@@ -7,8 +7,22 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
-from provisioner.errors import CancelledError, DeadlineError
+from provisioner.errors import CancelledError, DeadlineError, ProvisionerError
+
+T = TypeVar("T")
+E = TypeVar("E", bound=Exception)
+
+
+@dataclass(frozen=True)
+class Pending:
+    """What a function returns to `Deadline.wait_for` while its value is not there yet.
+
+    `reason` says what is still missing, and becomes the message if the wait times out.
+    """
+
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -20,7 +34,7 @@ class Deadline:
 
     @property
     def left(self) -> float:
-        """In seconds."""
+        """The seconds that remain."""
         return max(0.0, self.ends - time.monotonic())
 
     def within(self, seconds: float | None) -> Deadline:
@@ -30,10 +44,12 @@ class Deadline:
     def or_within(self, seconds: float) -> Deadline:
         """This deadline if it has an end, and otherwise `seconds` from now.
 
-        A step takes its usual time this way, so that the user's own timeout can lengthen it too."""
+        A step gives its usual time limit this way, so that the user's --timeout can lengthen it too.
+        """
         return self.within(seconds) if math.isinf(self.ends) else self
 
     def check(self, pending: str) -> None:
+        """Raise if the command is cancelled or out of time. `pending` says what was not finished."""
         if self.cancelled.is_set():
             raise CancelledError("interrupted")
         if time.monotonic() >= self.ends:
@@ -41,6 +57,45 @@ class Deadline:
 
     def wait(self, pending: Callable[[], str | None], interval: float = 1.0) -> None:
         """Call `pending` until it returns None. Its text says what is still missing, for the error."""
-        while (reason := pending()) is not None:
-            self.check(reason)
-            self.cancelled.wait(min(interval, self.left))
+        self.wait_for(lambda: None if (reason := pending()) is None else Pending(reason), interval)
+
+    def wait_for(self, look: Callable[[], T | Pending], interval: float = 1.0) -> T:
+        """Call `look` every `interval` seconds until it returns anything but a Pending, and return that."""
+        while isinstance(found := look(), Pending):
+            self.check(found.reason)
+            self._sleep(interval)
+        return found
+
+    def retry(
+        self,
+        call: Callable[[], T],
+        errors: type[E] | tuple[type[E], ...],
+        *,
+        when: Callable[[E], bool] = lambda _: True,
+        tries: int | None = None,
+        pause: float | Callable[[E], float] = 0.0,
+    ) -> T:
+        """Repeat `call` while it fails with a transient error, and return its result.
+
+        An error is transient if it is one of `errors` and `when` accepts it. Any other error is raised at
+        once, and so is the error of the last of `tries`. If the deadline comes first, the DeadlineError
+        gives the latest error as its cause.
+
+        `pause` is the number of seconds between two tries, or a function that gets the error and returns
+        that number. The function is called only if another try is to follow.
+        """
+        failures = 0
+        while True:
+            try:
+                return call()
+            except errors as error:
+                failures += 1
+                if failures == tries or not when(error):
+                    raise
+                cause = error.cause if isinstance(error, ProvisionerError) else str(error)
+                self.check(cause)
+                self._sleep(pause(error) if callable(pause) else pause)
+                self.check(cause)
+
+    def _sleep(self, seconds: float) -> None:
+        self.cancelled.wait(min(seconds, self.left))

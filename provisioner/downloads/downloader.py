@@ -114,27 +114,29 @@ class Downloader:
         )
 
     def _retrying(self, attempt: Callable[[], T], progress: Callable[[], int] = lambda: 0) -> T:
-        """Repeat `attempt` after transient faults. Only those that brought no progress are counted."""
+        """Repeat `attempt` after transient faults, with a longer pause each time.
+
+        The pauses start over whenever `progress` grows, so a large file gets through a bad connection.
+        """
         failures, furthest = 0, progress()
-        while True:
-            try:
-                return attempt()
-            except TransientError as error:
-                self._deadline.check(error.cause)
-                if progress() > furthest:
-                    failures, furthest = 0, progress()
-                if failures == len(RETRY_PAUSES):
-                    raise
-                if error.retry_after > self._deadline.or_within(LONGEST_RETRY_AFTER).left > 0:
-                    raise DownloadError(
-                        f"{error.cause}, and asks for a pause of {error.retry_after:.0f} s",
-                        hint="run the command again after that, or pass a longer --timeout",
-                    ) from error
-                pause = max(RETRY_PAUSES[failures], error.retry_after)
-                self._on_event(Event("info", f"trying again in {pause:.1f} s: {error.cause}"))
-                self._deadline.cancelled.wait(min(pause, self._deadline.left))
-                self._deadline.check(error.cause)
-                failures += 1
+
+        def pause_after(error: TransientError) -> float:
+            nonlocal failures, furthest
+            if progress() > furthest:
+                failures, furthest = 0, progress()
+            if failures == len(RETRY_PAUSES):
+                raise error
+            if error.retry_after > self._deadline.or_within(LONGEST_RETRY_AFTER).left > 0:
+                raise DownloadError(
+                    f"{error.cause}, and asks for a pause of {error.retry_after:.0f} s",
+                    hint="run the command again after that, or pass a longer --timeout",
+                ) from error
+            pause = max(RETRY_PAUSES[failures], error.retry_after)
+            failures += 1
+            self._on_event(Event("info", f"trying again in {pause:.1f} s: {error.cause}"))
+            return pause
+
+        return self._deadline.retry(attempt, TransientError, pause=pause_after)
 
     @contextmanager
     def _locked(self, path: Path, name: str) -> Iterator[None]:

@@ -18,7 +18,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
 
-from provisioner import secrecy
+from provisioner import processes, secrecy
 from provisioner.errors import GuestError
 from provisioner.waiting import Deadline
 
@@ -77,22 +77,44 @@ def run_playbook(
     ):
         run = _Run(Path(scratch), output, on_task, scrub)
         future = thread.submit(run.start, playbook, inventory, hosts, variables or {})
-
-        def pending() -> str | None:
-            if wait([future], timeout=1).done:
-                return None
-            watch()
-            return f"the task “{run.task}” is still running"
-
         try:
-            deadline.wait(pending, interval=0)
+            status = processes.supervise(
+                _Process(run, future),
+                deadline,
+                pending=lambda: f"the task “{run.task}” is still running",
+                watch=watch,
+            )
         finally:
-            run.end(future)
-        if future.result():
+            run.close_connections()
+        if status:
             watch()  # a VM that died explains more than the task that noticed
             node, cause = run.failure or (None, f"ansible-playbook failed: {run.last_line}")
             raise GuestError(cause, node=node, log=log)
         return Outcome(frozenset(run.hosts), tuple(run.unknown))
+
+
+@dataclass(frozen=True)
+class _Process:
+    """ansible-playbook as a `processes.Child`. ansible-runner starts it, in the thread behind `future`."""
+
+    run: _Run
+    future: Future[int]
+
+    def wait(self, timeout: float | None = None) -> int:
+        if not wait([self.future], timeout).done:
+            raise subprocess.TimeoutExpired("ansible-playbook", timeout or 0)
+        return self.future.result()
+
+    def terminate(self) -> None:
+        if self.run.pid is None:
+            self.kill()  # No playbook has started, so there are no workers yet.
+        elif not self.future.done():
+            # ansible-runner would use SIGKILL, which Ansible cannot pass on to its workers.
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self.run.pid, signal.SIGTERM)
+
+    def kill(self) -> None:
+        self.run.cancelled.set()
 
 
 class _Run:
@@ -100,8 +122,8 @@ class _Run:
         self, scratch: Path, output: TextIO, on_task: Callable[[str, str], None], scrub: Callable[[str], str]
     ) -> None:
         self._scratch, self._output, self._on_task, self._scrub = scratch, output, on_task, scrub
-        self._cancelled = threading.Event()
-        self._pid: int | None = None
+        self.cancelled = threading.Event()
+        self.pid: int | None = None
         self.task = "start Ansible"
         self.last_line = ""
         self.hosts: set[str] = set()
@@ -125,7 +147,7 @@ class _Run:
             settings={"pexpect_timeout": 0.2},
             event_handler=self._event,
             # Given this, ansible-runner leaves the signal handlers alone.
-            cancel_callback=self._cancelled.is_set,
+            cancel_callback=self.cancelled.is_set,
         )
         inherited = {k: v for k, v in runner.config.env.items() if k in _INHERITED | _RUNNERS_OWN}
         runner.config.env = inherited | {
@@ -141,16 +163,9 @@ class _Run:
             "ANSIBLE_SSH_CONTROL_PATH_DIR": str(self._scratch / "ssh"),
         }
         _, status = runner.run()
-        return int(status)
+        return 1 if status is None else int(status)  # A process that a signal ended has no status.
 
-    def end(self, future: Future[int]) -> None:
-        if not future.done() and self._pid:
-            # ansible-runner would use SIGKILL, which Ansible cannot pass on to its workers.
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(self._pid, signal.SIGTERM)
-            wait([future], timeout=GRACE)
-        self._cancelled.set()
-        wait([future])
+    def close_connections(self) -> None:
         for socket in self._scratch.glob("ssh/*"):
             command = ["ssh", "-F", "/dev/null", "-S", str(socket), "-O", "exit", "node"]
             with contextlib.suppress(subprocess.TimeoutExpired):
@@ -159,7 +174,7 @@ class _Run:
     def _event(self, event: dict[str, Any]) -> bool:
         kind, data = event.get("event"), event.get("event_data", {})
         if kind == "playbook_on_start":
-            self._pid = event.get("pid")
+            self.pid = event.get("pid")
         if text := _COLOUR.sub("", event.get("stdout", "")).replace("\r", "").strip():
             self.last_line = text.rpartition("\n")[2]
             self.unknown |= dict.fromkeys(_UNKNOWN_PATTERN.findall(text))

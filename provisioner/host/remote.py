@@ -11,6 +11,7 @@ import threading
 from ipaddress import IPv4Address
 from pathlib import Path
 
+from provisioner import processes
 from provisioner.config.values.urls import SshHost, ssh_host
 from provisioner.errors import ConfigError, ConflictError, HypervisorError, ProvisionerError, RefusedError
 from provisioner.host import facts
@@ -156,7 +157,7 @@ class RemoteSite(Site):
 
     def _end(self) -> None:
         with self._master:
-            self._master.terminate()
+            processes.end(self._master)
 
     def _complaints(self) -> str:
         return Path(self._scratch.name, "log").read_text(errors="replace")

@@ -16,6 +16,7 @@ from provisioner.plan.model import names
 from provisioner.plan.model.machines import Machine
 from provisioner.plan.model.records import ClusterRecord, NodeRecord
 from provisioner.plan.model.seen import Power, SeenDomain, SeenNode
+from provisioner.waiting import Deadline
 
 _UNDEFINE_ALL = (
     libvirt.VIR_DOMAIN_UNDEFINE_MANAGED_SAVE
@@ -95,10 +96,8 @@ class Domains:
 
     def release(self, lease: UUID) -> None:
         """If this fails, the lease still ends with the connection. But that may be late, hence two tries."""
-        for _ in range(2):
-            with contextlib.suppress(libvirt.libvirtError):
-                self._get(lease).destroy()
-                return
+        with contextlib.suppress(libvirt.libvirtError):
+            Deadline().retry(lambda: self._get(lease).destroy(), libvirt.libvirtError, tries=2)
 
     def remove(self, uuid: UUID) -> None:
         self.kill(uuid)

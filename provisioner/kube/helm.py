@@ -12,10 +12,12 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from provisioner import processes
 from provisioner.errors import GuestError
 from provisioner.waiting import Deadline
 
 OLDEST = (3, 13)  # for `uninstall --ignore-not-found`
+# After SIGTERM, Helm needs a moment to record in the release that it was interrupted.
 GRACE = 10
 Login = tuple[str, str] | None
 
@@ -120,25 +122,20 @@ class Helm:
                 cwd=folder or self._scratch,
                 env=self._environment(online),
             )
-
-            def pending() -> str | None:
-                if process.poll() is not None:
-                    return None
-                watch()
-                return f"helm {arguments[0]} is still running"
-
-            try:
-                self._deadline.wait(pending, interval=0.2)
-            finally:
-                _end(process)
-            if process.returncode:
+            status = processes.supervise(
+                process,
+                self._deadline,
+                pending=lambda: f"helm {arguments[0]} is still running",
+                watch=watch,
+                interval=0.2,
+                grace=GRACE,
+            )
+            if status:
                 said.seek(0)
                 lines = [
                     line.strip() for line in said.read().decode(errors="replace").splitlines() if line.strip()
                 ]
-                raise HelmError(
-                    "\n".join(lines[-8:])[-2000:] or f"helm ended with status {process.returncode}"
-                )
+                raise HelmError("\n".join(lines[-8:])[-2000:] or f"helm ended with status {status}")
 
     def _environment(self, online: bool) -> dict[str, str]:
         """The user's `helm registry login` counts. A proxy is only for downloads."""
@@ -156,13 +153,3 @@ class Helm:
 
 def _waiting(kubeconfig: Path, namespace: str, seconds: float) -> list[str]:
     return [f"--kubeconfig={kubeconfig}", f"--namespace={namespace}", "--wait", f"--timeout={seconds:.0f}s"]
-
-
-def _end(process: subprocess.Popen[bytes]) -> None:
-    """Given the time, Helm records that it was interrupted."""
-    process.terminate()
-    try:
-        process.wait(GRACE)
-    except subprocess.TimeoutExpired:
-        process.kill()
-        process.wait()

@@ -16,6 +16,7 @@ pytestmark = [pytest.mark.emulated, pytest.mark.long]
 SOURCES = (
     "provisioner/errors.py",
     "provisioner/secrecy.py",
+    "provisioner/waiting.py",
     "provisioner/host/dns",
     "tests/e2e/host_dns_scenario.py",
 )

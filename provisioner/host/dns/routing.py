@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import os
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from provisioner.errors import ConfigError
+from provisioner.errors import ConfigError, DeadlineError
 from provisioner.host.dns.dnsmasq import Dnsmasq
 from provisioner.host.dns.networkmanager import NetworkManager
 from provisioner.host.dns.resolved import Resolved
@@ -15,6 +14,7 @@ from provisioner.host.dns.resolver import Resolver
 from provisioner.host.dns.steps import Step, perform, script
 from provisioner.host.dns.system import System
 from provisioner.host.dns.zone import UUID, DnsZone
+from provisioner.waiting import Deadline
 
 SETTLE_SECONDS = 15.0
 
@@ -94,12 +94,11 @@ def _install(zone: DnsZone, resolver: Resolver) -> DnsOutcome:
 
 
 def _settles(zone: DnsZone, resolver: Resolver) -> bool:
-    """nmcli returns before the new dnsmasq has started."""
-    ends = time.monotonic() + SETTLE_SECONDS
-    while not resolver.has_loaded(zone):
-        if time.monotonic() >= ends:
-            return False
-        time.sleep(0.1)
+    """Wait until the zone is in effect, because nmcli returns before the new dnsmasq has started."""
+    try:
+        Deadline().within(SETTLE_SECONDS).wait(lambda: None if resolver.has_loaded(zone) else zone.name, 0.1)
+    except DeadlineError:
+        return False
     return True
 
 

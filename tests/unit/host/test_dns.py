@@ -254,9 +254,9 @@ def test_a_real_command_fails_with_its_own_words():
         System().run("sh", "-c", "echo no way >&2; exit 1")
 
 
-def test_the_package_needs_only_the_standard_library_and_the_errors(tmp_path):
+def test_the_package_needs_only_the_standard_library_errors_and_waiting(tmp_path):
     source = Path(dns.__file__).parents[2]
     shutil.copytree(source / "host/dns", tmp_path / "provisioner/host/dns")
-    for module in ("errors.py", "secrecy.py"):
+    for module in ("errors.py", "secrecy.py", "waiting.py"):
         shutil.copy(source / module, tmp_path / "provisioner")
     subprocess.run([sys.executable, "-ESc", "from provisioner.host import dns"], cwd=tmp_path, check=True)
