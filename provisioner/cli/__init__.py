@@ -1,14 +1,15 @@
-"""The command line: arguments in, progress and tables out. It decides nothing."""
+"""The command line. It parses arguments, calls the library, and prints progress and results."""
 
 from __future__ import annotations
 
 import signal
 import sys
 
-from provisioner.cli import access, clusters, files, images, output, power, snapshots, upkeep
+from provisioner.cli import clusters, connecting, files, images, output, power, snapshots, upkeep
 from provisioner.cli.app import Invocation, app
 
-__all__ = ["access", "clusters", "files", "images", "main", "power", "snapshots", "upkeep"]
+# Importing a module of commands is what registers them with `app`.
+__all__ = ["clusters", "connecting", "files", "images", "main", "power", "snapshots", "upkeep"]
 
 
 def main() -> None:
@@ -20,7 +21,7 @@ def main() -> None:
     try:
         app(sys.argv[1:], prog_name="provisioner", obj=Invocation(sys.argv[1:]))
     except OSError as error:
-        # The commands explain their own errors, so this is from printing the help.
+        # The commands explain their own errors, so this one comes from printing the help or the version.
         output.discard(sys.stdout)
         output.tell(f"error: {output.unwritable(error)}")
         sys.exit(1)

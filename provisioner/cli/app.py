@@ -13,32 +13,34 @@ import typer
 import provisioner
 from provisioner import CancelledError, ProvisionerError
 from provisioner.cli import output
+from provisioner.cli.help import App, Program
 from provisioner.secrecy import scrub
 
 if TYPE_CHECKING:
     from provisioner import Host
 
-app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+app = App(Program)
 
+# For each host setting, what stands for its value in the help, and the help itself.
 _HOST_FLAGS = {
-    "connect": ("URI", "The libvirt host [default: qemu:///system]."),
-    "state_dir": ("DIR", "Where clusters' folders go [default: ./clusterconfigs]."),
-    "mirror": ("URL", "Fetch https://HOST/PATH from URL/HOST/PATH."),
-    "accel": ("auto|kvm|tcg", "KVM, or emulation [default: auto]."),
+    "connect": ("URI", "Use this libvirt host. The default is qemu:///system."),
+    "state_dir": ("DIR", "Keep the clusters' folders here. The default is ./clusterconfigs."),
+    "mirror": ("URL", "Download through a mirror, which has https://HOST/PATH at URL/HOST/PATH."),
+    "accel": ("auto|kvm|tcg", "Run VMs with KVM, or emulate them with tcg. The default, auto, prefers KVM."),
     "pace": (
         "auto|normal|slow",
-        "Kubernetes' own timings, or stretched ones. `auto` is slow under emulation.",
+        "Use Kubernetes' own timeouts, or longer ones. The default, auto, is slow under emulation.",
     ),
-    "pool_dir": ("DIR", "Where disks and node images go."),
-    "cache_dir": ("DIR", "Where downloads go."),
-    "subnets": ("CIDR", "The range that `cidr: auto` picks from."),
+    "pool_dir": ("DIR", "Keep disks and node images in this folder of the libvirt host."),
+    "cache_dir": ("DIR", "Keep downloaded files here."),
+    "subnets": ("CIDR", "Pick the subnet for `cidr: auto` from this range."),
 }
-_SWITCHES = {"json": "Print one JSON document.", "debug": "Show tracebacks."}
+_SWITCHES = {"json": "Print the result as one JSON document.", "debug": "Show the traceback of an error."}
 
 
 @dataclass
 class Invocation:
-    """The shared flags, which may stand before the command or after it."""
+    """One run of the program. `flags` has the shared flags, from before the command's name or after it."""
 
     arguments: list[str]
     flags: dict[str, Any] = field(default_factory=dict)
@@ -56,13 +58,14 @@ class Invocation:
         return provisioner.connect(**self.settings)
 
     def show(self, document: object, text: Callable[[], str]) -> None:
+        """Print a result: `document` with --json, and otherwise what `text` returns."""
         if self.json:
             self.results.json(document)
         else:
             self.results.text(text())
 
     def check_results(self) -> None:
-        """Fail if the results were lost. A reader that has had enough, as `head` may, needs no message."""
+        """Exit with status 1 if stdout could not be written, quietly if a reader such as `head` closed it."""
         failure, self.results.failure = self.results.failure, None
         if failure and not isinstance(failure, BrokenPipeError):
             self.complain(output.unwritable(failure))
@@ -81,7 +84,11 @@ class Invocation:
 
 
 def with_shared_flags(function: Callable[..., None]) -> Callable[..., None]:
-    """Make a command of a function whose first parameter is the Invocation."""
+    """Make a command of a function whose first parameter is the Invocation.
+
+    The command also takes --json, --debug and the host's flags, and turns an error into a message and an
+    exit status.
+    """
 
     def command(context: typer.Context, **values: Any) -> None:
         invocation: Invocation = context.obj
@@ -108,30 +115,37 @@ def with_shared_flags(function: Callable[..., None]) -> Callable[..., None]:
     ) -> inspect.Parameter:
         return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
+    # Typer finds a command's arguments and options in its signature, so the shared flags are added to that.
     own = list(inspect.signature(function, eval_str=True).parameters.values())[1:]
-    parameters = [
-        keyword("context", typer.Context),
-        *(keyword(parameter.name, parameter.annotation, parameter.default) for parameter in own),
-        *(
-            keyword(n, Annotated[bool, typer.Option(f"--{n}", help=text)], False)
-            for n, text in _SWITCHES.items()
-        ),
-        *(
-            keyword(
-                n,
-                Annotated[str | None, typer.Option(f"--{n.replace('_', '-')}", metavar=kind, help=text)],
-                None,
-            )
-            for n, (kind, text) in _HOST_FLAGS.items()
-        ),
-    ]
+    parameters = [keyword("context", typer.Context)]
+    parameters += [keyword(parameter.name, parameter.annotation, parameter.default) for parameter in own]
+    for name, text in _SWITCHES.items():
+        parameters.append(keyword(name, Annotated[bool, typer.Option(f"--{name}", help=text)], False))
+    for name, (metavar, text) in _HOST_FLAGS.items():
+        flag = f"--{name.replace('_', '-')}"
+        option = typer.Option(flag, metavar=metavar, help=text, rich_help_panel="Host settings")
+        parameters.append(keyword(name, Annotated[str | None, option], None))
     vars(command)["__signature__"] = inspect.Signature(parameters)
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     command.__name__, command.__doc__ = function.__name__, function.__doc__
     return command
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"provisioner {version('kvm-cluster-provisioner')}")
+        raise typer.Exit
+
+
 @app.callback()
 @with_shared_flags
-def _root(_: Invocation) -> None:
+def _root(
+    _: Invocation,
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
+) -> None:
     """Run several real Kubernetes clusters on one KVM host."""

@@ -22,7 +22,10 @@ def confirm(error: UnconfirmedError) -> bool:
 
 
 def asking_first(act: Callable[[bool, Callable[[Event], None]], T], yes: bool) -> T:
-    """`act` takes whether the user has said yes, and where to report progress."""
+    """Run `act`. If it needs a confirmation, ask on the terminal, and run it again after a yes.
+
+    `act` takes whether the user has said yes, and the function to which it reports progress.
+    """
     try:
         with progress() as on_event:
             return act(yes, on_event)

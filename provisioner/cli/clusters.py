@@ -1,4 +1,4 @@
-"""deploy, replace, cleanup, list and status."""
+"""The commands deploy, replace, cleanup, list and status."""
 
 import contextlib
 import resource
@@ -18,7 +18,7 @@ from provisioner import (
 from provisioner.cli import options, selection, views
 from provisioner.cli.app import Invocation, app, with_shared_flags
 from provisioner.cli.asking import asking_first, confirm
-from provisioner.cli.options import Name, Names, Overcommit, Overrides, Parallel, Renames, Tags, Timeout, Yes
+from provisioner.cli.options import DryRun, Name, Overcommit, Overrides, Parallel, Renames, Tags, Timeout, Yes
 from provisioner.cli.progress import progress
 
 if TYPE_CHECKING:
@@ -29,7 +29,10 @@ if TYPE_CHECKING:
 @with_shared_flags
 def deploy(
     invocation: Invocation,
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", readable=False)],
+    files: Annotated[
+        list[Path],
+        options.path_argument("FILE...", "The cluster files. `provisioner init` prints one to start from."),
+    ],
     names: Renames = None,
     overrides: Overrides = None,
     parallel: Parallel = 4,
@@ -68,7 +71,9 @@ def deploy(
 def replace(
     invocation: Invocation,
     name: Name,
-    nodes: Annotated[list[str], typer.Argument(metavar="NODE...")],
+    nodes: Annotated[
+        list[str], typer.Argument(metavar="NODE...", help="The nodes to replace, such as worker1.")
+    ],
     overcommit: Overcommit = False,
     timeout: Timeout = None,
     yes: Yes = False,
@@ -90,17 +95,24 @@ def replace(
 @with_shared_flags
 def cleanup(
     invocation: Invocation,
-    names: Names = None,
+    names: Annotated[
+        list[str] | None,
+        options.names_argument("[NAME]...", "The clusters, each given by its name or by its cluster file."),
+    ] = None,
     tags: Tags = None,
-    expired: Annotated[bool, typer.Option("--expired", help="The clusters that are past their ttl.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would go.")] = False,
-    force: Annotated[bool, typer.Option("--force", help="Also another user's cluster.")] = False,
+    expired: Annotated[
+        bool, typer.Option("--expired", help="Select the clusters that are past their ttl.")
+    ] = False,
+    dry_run: DryRun = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Remove a cluster even if it is another user's.")
+    ] = False,
     timeout: Timeout = None,
 ) -> None:
-    """Remove clusters, given by name or by file, and nothing else."""
+    """Remove clusters, with their VMs, disks, networks and folders."""
     named, limit = [options.name_or_file(name) for name in names or ()], options.seconds(timeout)
     with invocation.connect() as host:
-        clusters = selection.select(host, named, tags, expired=expired, anyones=force, optional=True)
+        clusters = selection.select(host, named, tags, expired=expired, any_owner=force, optional=True)
         selection.for_each(
             invocation,
             clusters,
@@ -116,7 +128,8 @@ def cleanup(
 @with_shared_flags
 def list_clusters(invocation: Invocation, tags: Tags = None) -> None:
     """Show the host's clusters."""
-    # The usual soft limit would let only 50 clusters be asked at a time.
+    # Asking a cluster takes several sockets. The usual soft limit on open files would let only 50 clusters
+    # be asked at a time.
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(OSError, ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
@@ -130,7 +143,10 @@ def list_clusters(invocation: Invocation, tags: Tags = None) -> None:
 def status(
     invocation: Invocation,
     name: Name,
-    wait: Annotated[bool, typer.Option("--wait", help="Wait for Ready; exit 1 if it does not come.")] = False,
+    wait: Annotated[
+        bool,
+        typer.Option("--wait", help="Wait until the cluster is Ready, and exit with status 1 if that fails."),
+    ] = False,
     timeout: Timeout = None,
 ) -> None:
     """Show a cluster and its nodes."""

@@ -14,8 +14,11 @@ from provisioner.cli.progress import progress
 
 @app.command()
 @with_shared_flags
-def init(invocation: Invocation, name: Annotated[str, typer.Argument(metavar="NAME")]) -> None:
-    """Print a commented starter file."""
+def init(
+    invocation: Invocation,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The name of the new cluster.")],
+) -> None:
+    """Print a commented cluster file to start from."""
     text = provisioner.starter(name)
     invocation.show({"content": text}, text.rstrip)
 
@@ -53,7 +56,10 @@ def plan(
     timeout: Timeout = None,
     yes: Yes = False,
 ) -> None:
-    """Show what deploy would do with the same arguments. --parallel and --yes make no difference to that."""
+    """Show what deploy would do, and change nothing.
+
+    It takes the same arguments as deploy, though --parallel and --yes make no difference to a plan.
+    """
     specs, limit = options.load([file, *(more or ())], names, overrides), options.seconds(timeout)
     with invocation.connect() as host, progress() as on_event:
         plans = host.plan_all(specs, overcommit=overcommit, on_event=on_event, timeout=limit)
@@ -76,7 +82,7 @@ def schema(invocation: Invocation) -> None:
 @app.command()
 @with_shared_flags
 def doctor(invocation: Invocation) -> None:
-    """Check that this host is ready, and say how to mend what is not."""
+    """Check that this host is ready, and say how to fix what is not."""
     found = provisioner.doctor(**invocation.settings)
     invocation.show([vars(finding) for finding in found], lambda: views.findings(found))
     if any(finding.level == "error" for finding in found):

@@ -9,10 +9,11 @@ import provisioner
 from provisioner.cli import options, views
 from provisioner.cli.app import Invocation, app, with_shared_flags
 from provisioner.cli.asking import asking_first
-from provisioner.cli.options import AnyFile, Name, Nodes, Timeout, Yes
+from provisioner.cli.help import App
+from provisioner.cli.options import DryRun, Name, Nodes, Timeout, Yes
 from provisioner.cli.progress import progress
 
-group = typer.Typer(help="Node images.", no_args_is_help=True)
+group = App(help="Build, list, export, import and prune node images.")
 app.add_typer(group, name="image")
 
 
@@ -21,11 +22,24 @@ app.add_typer(group, name="image")
 def build(
     invocation: Invocation,
     file: Annotated[
-        Path | None, typer.Argument(metavar="[FILE]", help="The image for this cluster file.")
+        Path | None,
+        typer.Argument(
+            metavar="[FILE]", help="A cluster file, from which to take the OS and the Kubernetes version."
+        ),
     ] = None,
-    os: Annotated[str | None, typer.Option("--os", metavar="OS", help="[default: debian-13]")] = None,
+    os: Annotated[
+        str | None,
+        typer.Option(
+            "--os", metavar="OS", help="Use this distribution. The default is the file's, or debian-13."
+        ),
+    ] = None,
     kubernetes: Annotated[
-        str | None, typer.Option("--kubernetes", metavar="VERSION", help="[default: stable]")
+        str | None,
+        typer.Option(
+            "--kubernetes",
+            metavar="VERSION",
+            help="Use this version of Kubernetes. The default is the file's, or stable.",
+        ),
     ] = None,
     timeout: Timeout = None,
 ) -> None:
@@ -54,8 +68,10 @@ def list_images(invocation: Invocation) -> None:
 @with_shared_flags
 def export(
     invocation: Invocation,
-    digest: Annotated[str, typer.Argument(metavar="DIGEST")],
-    file: AnyFile,
+    digest: Annotated[
+        str, typer.Argument(metavar="DIGEST", help="The image's digest, as `image list` shows it.")
+    ],
+    file: Annotated[Path, options.path_argument("FILE", "The file to write.")],
     timeout: Timeout = None,
     yes: Yes = False,
 ) -> None:
@@ -70,7 +86,11 @@ def export(
 
 @group.command("import")
 @with_shared_flags
-def import_image(invocation: Invocation, file: AnyFile, timeout: Timeout = None) -> None:
+def import_image(
+    invocation: Invocation,
+    file: Annotated[Path, options.path_argument("FILE", "A file that `image export` wrote.")],
+    timeout: Timeout = None,
+) -> None:
     """Put an exported node image into this host's cache."""
     with invocation.connect() as host, progress() as on_event:
         image = host.import_image(file, on_event=on_event, timeout=options.seconds(timeout))
@@ -81,8 +101,11 @@ def import_image(invocation: Invocation, file: AnyFile, timeout: Timeout = None)
 @with_shared_flags
 def prune(
     invocation: Invocation,
-    digests: Annotated[list[str] | None, typer.Argument(metavar="[DIGEST]...")] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would go.")] = False,
+    digests: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[DIGEST]...", help="The images to remove. The default is every unused one."),
+    ] = None,
+    dry_run: DryRun = False,
     timeout: Timeout = None,
 ) -> None:
     """Remove the node images that no node, snapshot or cluster needs."""
@@ -98,7 +121,9 @@ def prune(
 def load_image(
     invocation: Invocation,
     name: Name,
-    archive: Annotated[Path, typer.Argument(metavar="ARCHIVE", readable=False)],
+    archive: Annotated[
+        Path, options.path_argument("ARCHIVE", "The archive, such as one that `docker save` wrote.")
+    ],
     nodes: Nodes = None,
     timeout: Timeout = None,
 ) -> None:

@@ -1,4 +1,4 @@
-"""Arguments that several commands take."""
+"""Arguments and options that several commands take, and how their values are read."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import contextlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -23,30 +23,47 @@ def _cluster_names(incomplete: str) -> list[str]:
     return []
 
 
-File = Annotated[Path, typer.Argument(metavar="FILE", help="A cluster file.", readable=False)]
-AnyFile = Annotated[Path, typer.Argument(metavar="FILE", readable=False)]
-Name = Annotated[str, typer.Argument(metavar="NAME", autocompletion=_cluster_names)]
-Names = Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", autocompletion=_cluster_names)]
-Tags = Annotated[list[str] | None, typer.Option("--tag", metavar="TAG", help="The clusters with this tag.")]
-Nodes = Annotated[
-    list[str] | None, typer.Option("--node", metavar="NODE", help="Only this node; repeatable.")
+def path_argument(metavar: str, text: str) -> Any:
+    """An argument that is a path. The library checks the path, since its errors say more than Typer's."""
+    return typer.Argument(metavar=metavar, help=text, readable=False)
+
+
+def names_argument(metavar: str, text: str) -> Any:
+    """An argument that the shell completes with the names of the host's clusters."""
+    return typer.Argument(metavar=metavar, help=text, autocompletion=_cluster_names)
+
+
+def repeatable(flag: str, metavar: str, text: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=f"{text} You can repeat this option.")
+
+
+File = Annotated[Path, path_argument("FILE", "The cluster file to read.")]
+MoreFiles = Annotated[list[Path] | None, path_argument("[FILE]...", "More cluster files to read.")]
+Name = Annotated[str, names_argument("NAME", "The name of the cluster.")]
+Names = Annotated[
+    list[str] | None, names_argument("[NAME]...", "The names of the clusters, unless you give --tag.")
 ]
-Zones = Annotated[
-    list[str] | None, typer.Option("--zone", metavar="ZONE", help="Only this zone; repeatable.")
-]
-Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
-MoreFiles = Annotated[list[Path] | None, typer.Argument(metavar="[FILE]...", readable=False)]
+Tags = Annotated[list[str] | None, repeatable("--tag", "TAG", "Select the clusters that have this tag.")]
+Nodes = Annotated[list[str] | None, repeatable("--node", "NODE", "Act only on this node.")]
+Zones = Annotated[list[str] | None, repeatable("--zone", "ZONE", "Act only on the nodes in this zone.")]
 Renames = Annotated[
-    list[str] | None, typer.Option("--name", metavar="NAME", help="One cluster for each, from one file.")
-]
-Parallel = Annotated[int, typer.Option(min=1, help="How many clusters to build at once.")]
-Overrides = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Override a key, as in workers.count=2."),
+    repeatable("--name", "NAME", "Use the file for a cluster of this name, in place of the file's own."),
 ]
-Overcommit = Annotated[bool, typer.Option("--overcommit", help="Go on though the host's memory is short.")]
+Overrides = Annotated[
+    list[str] | None, repeatable("--set", "KEY=VALUE", "Override a key of the file, as in workers.count=2.")
+]
+Parallel = Annotated[
+    int, typer.Option(min=1, metavar="N", help="Build at most this many clusters at once. The default is 4.")
+]
+Yes = Annotated[bool, typer.Option("--yes", help="Do not ask for confirmation.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would be removed, and remove nothing.")]
+Overcommit = Annotated[
+    bool, typer.Option("--overcommit", help="Go ahead even if the host has too little memory.")
+]
 Timeout = Annotated[
-    str | None, typer.Option("--timeout", metavar="TIME", help="Give up after 90, 90s or 10m.")
+    str | None,
+    typer.Option("--timeout", metavar="TIME", help="Give up after this time, such as 90, 90s or 10m."),
 ]
 
 
@@ -73,7 +90,10 @@ def load(
 
 
 def name_or_file(argument: str) -> str:
-    """A name holds no dot or slash, so it is never taken for a file that happens to be called the same."""
+    """The cluster's name, from an argument that is either that name or the path of a cluster file.
+
+    A name has no dot or slash, so it is never taken for a file that happens to be called the same.
+    """
     suffix = argument.lower().endswith((".yml", ".yaml", ".json"))
     if suffix or os.sep in argument or ("." in argument and Path(argument).is_file()):
         return provisioner.cluster_name(argument)

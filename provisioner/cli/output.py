@@ -1,4 +1,7 @@
-"""All that the commands print, without its secrets. A full or closed stream ends no command halfway."""
+"""Everything that the commands print goes through this module, which hides the secrets in it.
+
+A failed write raises no error, so that a full or closed stream cannot stop a command halfway.
+"""
 
 from __future__ import annotations
 
@@ -13,14 +16,17 @@ from provisioner.secrecy import masked, scrub
 
 
 def open_closed_streams() -> None:
-    """Otherwise the next file that is opened would take a stream's number, and get what was meant for it."""
+    """Open /dev/null for each standard stream that the caller closed.
+
+    Otherwise the next file to be opened would take the stream's descriptor, and receive its output.
+    """
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115, PTH123
 
 
 def tell(text: str, end: str = "\n") -> None:
-    """On stderr."""
+    """Print a message on stderr."""
     _write(sys.stderr, scrub(text, prose=False) + end)
 
 
@@ -29,7 +35,7 @@ def warn(message: str) -> None:
 
 
 class Results:
-    """What goes to stdout. A `failure` to write it is kept, for the end of the command."""
+    """Prints results on stdout. A failed write is kept in `failure`, and reported when the command ends."""
 
     def __init__(self) -> None:
         self.failure: OSError | None = None
@@ -42,7 +48,7 @@ class Results:
         self.verbatim(json.dumps(masked(document, by_name=False), indent=2))
 
     def verbatim(self, text: str) -> None:
-        """For a kubeconfig that was asked for, and for text that holds nothing of the user's."""
+        """Print without hiding secrets: for a kubeconfig that the user asked for, or text that has none."""
         self.failure = self.failure or _write(sys.stdout, text + "\n")
 
 
@@ -51,7 +57,7 @@ def unwritable(error: OSError) -> StorageError:
 
 
 def discard(stream: TextIO) -> None:
-    """Or Python would try the same write again as it exits, and complain."""
+    """Point a stream that has failed at /dev/null, or Python would repeat the write at exit and complain."""
     with contextlib.suppress(OSError), open(os.devnull, "w") as nowhere:  # noqa: PTH123
         os.dup2(nowhere.fileno(), stream.fileno())
 

@@ -1,4 +1,4 @@
-"""start, stop, kill, disconnect and reconnect."""
+"""The commands start, stop, kill, disconnect and reconnect."""
 
 from provisioner.cli import options
 from provisioner.cli.app import Invocation, app, with_shared_flags
@@ -7,9 +7,9 @@ from provisioner.cli.selection import act_and_show_state
 
 _VERBS = {
     "stop": "Shut nodes down cleanly.",
-    "kill": "Pull the nodes' plugs.",
+    "kill": "Cut the nodes' power, with no shutdown.",
     "disconnect": "Pull the nodes' network cables.",
-    "reconnect": "Plug the cables in again, and wait for Ready.",
+    "reconnect": "Plug the network cables in again, and wait for Ready.",
 }
 
 
@@ -38,6 +38,8 @@ def start(
 
 
 def _register(verb: str, summary: str) -> None:
+    """Add the command that calls the Cluster's method of the same name."""
+
     @app.command(verb, help=summary)
     @with_shared_flags
     def command(

@@ -24,10 +24,14 @@ def select(
     tags: Sequence[str] | None,
     *,
     expired: bool = False,
-    anyones: bool = False,
+    any_owner: bool = False,
     optional: bool = False,
 ) -> list[Cluster]:
-    """Unless the choice is `optional`, it is an error that it leaves no cluster to work on."""
+    """The clusters that the names, the tags or `expired` select.
+
+    Tags and `expired` skip other users' clusters unless `any_owner` is set. Selecting no cluster is an error
+    unless `optional` is set.
+    """
     if names and tags:
         raise ConfigError("both names and --tag were given", hint="give one or the other")
     if not (names or tags or expired):
@@ -36,7 +40,7 @@ def select(
     if named and not expired:
         return [host.cluster(name) for name in named]
     matches = [c for c in host.clusters(tags=tags or (), expired=expired) if not named or c.name in named]
-    own = {cluster.name for cluster in (matches if anyones else host.clusters(mine=True))}
+    own = {cluster.name for cluster in (matches if any_owner else host.clusters(mine=True))}
     for cluster in matches:
         if cluster.name not in own:
             output.warn(f"{cluster.name} is another user's, and is left alone")
@@ -58,6 +62,7 @@ def for_each(
     document: Callable[[T], dict[str, object]],
     text: Callable[[T], str],
 ) -> None:
+    """Run `act` on each cluster, and print its result: as `document` with --json, or else as `text`."""
     documents: list[object] = []
     errors: list[ProvisionerError] = []
     for cluster in clusters:
@@ -86,7 +91,11 @@ def act_and_show_state(
     *,
     gets_ready: bool,
 ) -> None:
-    """A cluster that `gets_ready` may still be too busy to answer in a hurry."""
+    """Run `act` on each selected cluster, and print the state that the cluster is in afterwards.
+
+    Set `gets_ready` if `act` waits for Ready. A cluster that has just come up may be slow to answer, so it
+    then gets more time before it counts as down.
+    """
 
     def act_and_ask(cluster: Cluster, on_event: Callable[[Event], None]) -> Status:
         act(cluster, on_event)
@@ -99,6 +108,9 @@ def act_and_show_state(
 
 
 def finish(errors: Sequence[ProvisionerError], total: int) -> None:
-    """Status 2 promises that nothing changed, so it takes a refusal of every cluster."""
+    """Exit with the status for these errors, which came from `total` clusters.
+
+    Status 2 promises that nothing changed, so it is used only if every cluster was refused.
+    """
     if errors:
         raise typer.Exit(min(error.exit_status for error in errors) if len(errors) == total else 1)

@@ -1,4 +1,4 @@
-"""snapshot create, restore, delete and list."""
+"""The commands snapshot create, restore, delete and list."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
@@ -8,15 +8,16 @@ import typer
 from provisioner import Event
 from provisioner.cli import options, selection, views
 from provisioner.cli.app import Invocation, app, with_shared_flags
+from provisioner.cli.help import App
 from provisioner.cli.options import Name, Names, Overcommit, Tags, Timeout
 
 if TYPE_CHECKING:
     from provisioner import Cluster
 
-group = typer.Typer(help="The whole cluster at one instant.", no_args_is_help=True)
+group = App(help="Save a whole cluster at one instant, and go back to it.")
 app.add_typer(group, name="snapshot")
 
-Label = Annotated[str, typer.Option("--label", metavar="LABEL")]
+Label = Annotated[str, typer.Option("--label", metavar="LABEL", help="The name of the snapshot.")]
 
 
 @group.command()
@@ -49,7 +50,7 @@ def restore(
     overcommit: Overcommit = False,
     timeout: Timeout = None,
 ) -> None:
-    """Go back to a snapshot, and wait for Ready. All since is lost."""
+    """Go back to a snapshot, and wait for Ready. Every change since the snapshot is lost."""
     limit = options.seconds(timeout)
     selection.act_and_show_state(
         invocation,
@@ -70,7 +71,7 @@ def delete(
     """Remove a snapshot. The cluster stays as it is."""
     limit = options.seconds(timeout)
 
-    def forget(cluster: "Cluster", on_event: Callable[[Event], None]) -> str:
+    def delete_from(cluster: "Cluster", on_event: Callable[[Event], None]) -> str:
         cluster.delete_snapshot(label, on_event=on_event, timeout=limit)
         return cluster.name
 
@@ -78,7 +79,7 @@ def delete(
         selection.for_each(
             invocation,
             selection.select(host, names, tags),
-            forget,
+            delete_from,
             lambda name: {"name": name, "label": label},
             lambda name: f"{name}: the snapshot {label} is deleted",
         )

@@ -1,4 +1,4 @@
-"""upgrade, certs, etcd and diagnose."""
+"""The commands upgrade, certs, etcd and diagnose."""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,10 +8,11 @@ import typer
 from provisioner.cli import options, views
 from provisioner.cli.app import Invocation, app, with_shared_flags
 from provisioner.cli.asking import asking_first
-from provisioner.cli.options import AnyFile, Name, Nodes, Overcommit, Timeout, Yes
+from provisioner.cli.help import App
+from provisioner.cli.options import Name, Nodes, Overcommit, Timeout, Yes
 from provisioner.cli.progress import progress
 
-etcd = typer.Typer(help="Backups of a cluster's objects.", no_args_is_help=True)
+etcd = App(help="Back up and restore a cluster's Kubernetes objects.")
 app.add_typer(etcd, name="etcd")
 
 
@@ -20,7 +21,9 @@ app.add_typer(etcd, name="etcd")
 def upgrade(
     invocation: Invocation,
     name: Name,
-    version: Annotated[str, typer.Argument(metavar="VERSION")],
+    version: Annotated[
+        str, typer.Argument(metavar="VERSION", help="The version of Kubernetes, such as 1.35 or 1.35.2.")
+    ],
     nodes: Nodes = None,
     timeout: Timeout = None,
     yes: Yes = False,
@@ -42,13 +45,13 @@ def certs(
     invocation: Invocation,
     name: Name,
     renew: Annotated[
-        bool, typer.Option("--renew", help="Renew them all, also if they have expired.")
+        bool, typer.Option("--renew", help="Renew the certificates, even if they have expired.")
     ] = False,
     overcommit: Overcommit = False,
     timeout: Timeout = None,
     yes: Yes = False,
 ) -> None:
-    """Show when each certificate expires."""
+    """Show when each certificate expires, or renew the certificates."""
     limit = options.seconds(timeout)
     with invocation.connect() as host:
         cluster = host.cluster(name)
@@ -67,7 +70,11 @@ def certs(
 @etcd.command()
 @with_shared_flags
 def backup(
-    invocation: Invocation, name: Name, file: AnyFile, timeout: Timeout = None, yes: Yes = False
+    invocation: Invocation,
+    name: Name,
+    file: Annotated[Path, options.path_argument("FILE", "The file to write.")],
+    timeout: Timeout = None,
+    yes: Yes = False,
 ) -> None:
     """Save etcd's data, Secrets included, to a file."""
     limit = options.seconds(timeout)
@@ -82,12 +89,12 @@ def backup(
 def restore(
     invocation: Invocation,
     name: Name,
-    file: AnyFile,
+    file: Annotated[Path, options.path_argument("FILE", "A file that `etcd backup` wrote.")],
     overcommit: Overcommit = False,
     timeout: Timeout = None,
     yes: Yes = False,
 ) -> None:
-    """Put a backup's data in place of etcd's, and wait for Ready."""
+    """Replace etcd's data with a backup, and wait for Ready."""
     limit = options.seconds(timeout)
     with invocation.connect() as host:
         cluster = host.cluster(name)
@@ -108,7 +115,12 @@ def diagnose(
     name: Name,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="In place of a new name in this folder."),
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Write the archive to this file. The default is a new file in the current folder.",
+        ),
     ] = None,
     timeout: Timeout = None,
     yes: Yes = False,

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """Never wrapped or cut, so that it can be searched and copied."""
+    """Align the rows in columns. No line is wrapped or cut, so that the table can be searched and copied."""
     lines = [[_cell(value) for value in row] for row in (header, *rows) if row]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)

@@ -1,4 +1,4 @@
-"""kubeconfig, tunnel and ssh."""
+"""The commands that connect you to a cluster: kubeconfig, tunnel and ssh."""
 
 import contextlib
 import json
@@ -19,9 +19,18 @@ from provisioner.cli.options import Name
 def kubeconfig(
     invocation: Invocation,
     name: Name,
-    content: Annotated[bool, typer.Option("--print", help="The content in place of the path.")] = False,
-    exposed: Annotated[bool, typer.Option("--exposed", help="The one for the address under expose.")] = False,
-    install: Annotated[bool, typer.Option("--install", help="Copy it into ~/.kube, until cleanup.")] = False,
+    content: Annotated[
+        bool, typer.Option("--print", help="Print the kubeconfig itself, not its path.")
+    ] = False,
+    exposed: Annotated[
+        bool,
+        typer.Option(
+            "--exposed", help="Use the kubeconfig for the address that the cluster file's `expose` names."
+        ),
+    ] = False,
+    install: Annotated[
+        bool, typer.Option("--install", help="Copy the kubeconfig into ~/.kube. `cleanup` removes the copy.")
+    ] = False,
 ) -> None:
     """Print the path of a cluster's kubeconfig."""
     with invocation.connect() as host:
@@ -43,14 +52,22 @@ def kubeconfig(
 def tunnel(
     invocation: Invocation,
     name: Name,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="The local port; 0 takes a free one.")] = 0,
+    port: Annotated[
+        int,
+        typer.Option(
+            min=0,
+            max=65535,
+            metavar="PORT",
+            help="Listen on this local port. The default, 0, picks a free one.",
+        ),
+    ] = 0,
 ) -> None:
-    """Give kubectl a remote cluster's API on loopback, until Ctrl-C."""
+    """Forward a local port to a remote cluster's API, until Ctrl-C."""
     with invocation.connect() as host, host.cluster(name).tunnel(port) as opened:
         output.tell(f"the API of {name} is at {opened.endpoint}, until Ctrl-C")
         invocation.show(opened.to_json(), lambda: f"export KUBECONFIG={shlex.quote(str(opened.kubeconfig))}")
         invocation.check_results()
-        # That is how a tunnel is meant to end.
+        # Ctrl-C is the normal way to end a tunnel, so it is not an error.
         with contextlib.suppress(KeyboardInterrupt):
             opened.wait()
 
@@ -60,10 +77,17 @@ def tunnel(
 def ssh(
     invocation: Invocation,
     name: Name,
-    words: Annotated[list[str] | None, typer.Argument(metavar="[NODE] [-- COMMAND]")] = None,
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[NODE] [-- COMMAND]",
+            help="The node, by default the first that runs, and a command to run in place of a shell.",
+        ),
+    ] = None,
 ) -> None:
     """Open a shell on a node, or run a command there and exit with its status."""
-    # The parser drops `--`, and only its place tells a command from a node.
+    # The parser drops `--`, so the raw arguments must tell whether the first word came before it (a node)
+    # or after it (the command).
     arguments, words = invocation.arguments, words or []
     after = len(arguments) - arguments.index("--") - 1 if "--" in arguments else 0
     node = words.pop(0) if len(words) > after else None
