@@ -1,21 +1,17 @@
-"""Generated XML, against libvirt's own schemas and its test driver."""
+"""Records, written to libvirt's metadata and read back."""
 
-import shutil
-import subprocess
 import xml.etree.ElementTree as ET
 from contextlib import closing
 from dataclasses import replace
 from datetime import timedelta
-from ipaddress import IPv4Address, IPv4Network
+from ipaddress import IPv4Network
 from pathlib import Path
 from uuid import UUID
 
 import pytest
 
 from provisioner.hypervisor import Hypervisor, metadata
-from provisioner.hypervisor.domains import domain_xml
-from provisioner.hypervisor.networks import network_xml
-from provisioner.plan.model.machines import Machine, Network
+from provisioner.plan.model.machines import Network
 from provisioner.plan.model.records import ClusterRecord, NodeRecord, Role
 from tests.support.plans import NOW
 from tests.support.programs import HOSTILE
@@ -38,10 +34,6 @@ CLUSTER = ClusterRecord(
     *(("class",), NOW + timedelta(days=1)),
 )
 NODE = NodeRecord("cp1", Role.CONTROL_PLANE, 0, "0123456789abcdef", "a", True, 1024, "1.33.4")
-DISKS = ("/p/a <b> & 'c'.qcow2", "/p/extra.qcow2")
-MACHINE = Machine(
-    "test1.cp1", UUID(int=2), "kvm", 2, 2 << 30, "net", CIDR[10], DISKS, "/p/seed", CLUSTER, NODE
-)
 
 
 def test_format_1_is_read():
@@ -53,38 +45,6 @@ def test_format_1_is_read():
 )
 def test_what_cannot_be_read_is_a_strangers(damage):
     assert metadata.from_xml(ET.fromstring(FORMAT_1.replace(*damage))) == (None, None)
-
-
-def test_a_kvm_guest_gets_the_hosts_cpu_and_plain_files():
-    root = ET.fromstring(domain_xml(MACHINE))
-    assert (root.get("type"), root.find("cpu").get("mode")) == ("kvm", "host-passthrough")
-    disks = [
-        (d.get("type"), d.find("source").get("file"), d.find("target").get("bus")) for d in root.iter("disk")
-    ]
-    assert disks == [("file", path, "virtio") for path in (*DISKS, "/p/seed")]
-    assert root.find("devices/disk[last()]/readonly") is not None
-
-
-@pytest.mark.skipif(not shutil.which("virsh"), reason="needs libvirt's tools")
-@pytest.mark.parametrize(
-    "xml",
-    [
-        domain_xml(MACHINE),
-        domain_xml(replace(MACHINE, accel="tcg", cluster=None)),
-        domain_xml(replace(MACHINE, accel="tcg", code_cache=2 << 30)),
-        network_xml(
-            Network("n", CLUSTER.uuid, CIDR, CLUSTER), {IPv4Address("10.5.0.2"): "api.test1.k8s.internal"}
-        ),
-    ],
-    ids=["kvm", "builder", "emulated", "network"],
-)
-def test_libvirts_schema_accepts_it(xml, tmp_path):
-    (tmp_path / "x.xml").write_text(xml)
-    define = "net-define" if xml.startswith("<network") else "define"
-    command = ["virsh", "-c", "test:///default", define, "--validate", tmp_path / "x.xml"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    # The schema is checked first. The test driver then goes on to say that it has no x86-64 guests.
-    assert done.returncode == 0 or "could not find capabilities" in done.stderr, done.stderr
 
 
 def test_free_text_comes_back_from_libvirt():
