@@ -1,4 +1,4 @@
-"""The one way to open a connection to a guest."""
+"""Opens TCP connections to guests, whether their libvirt host is this machine or another."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ from ipaddress import IPv4Address
 
 
 class Reach:
-    """Straight from this machine. A remote libvirt host has a subclass."""
+    """Connects directly. `host.remote.RemoteSite` is the subclass that goes through SSH."""
 
     def socket_file(self, address: IPv4Address | str, port: int) -> str | None:
-        """A Unix socket that leads to that port, where there is no route to it."""
+        """The path of a Unix socket that is forwarded to that port, or None if a direct route exists."""
         return None
 
     def connect(self, address: IPv4Address, port: int, timeout: float) -> socket.socket:

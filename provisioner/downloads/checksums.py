@@ -17,7 +17,7 @@ _BSD = re.compile(rf"SHA(?:2-)?(?:256|512) ?\((?P<name>.+)\) ?= ?{_DIGEST}")
 
 
 def algorithm_of(digest: str) -> str | None:
-    """The algorithm that gives such a hexadecimal digest, if it is one that downloads are checked with."""
+    """sha256 or sha512, by the length of a hexadecimal digest. None if it is neither."""
     return _ALGORITHM_BY_LENGTH[len(digest)] if re.fullmatch(_DIGEST, digest) else None
 
 

@@ -1,4 +1,4 @@
-"""The download cache: files named by digest, fetched once however many callers want them."""
+"""The download cache. A file is named by its digest, and fetched once however many processes want it."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 
 class Downloader:
-    """Takes upstream's URLs, and applies the mirror itself."""
+    """Callers give upstream's URLs, and this class redirects them to the mirror if there is one."""
 
     def __init__(self, cache_dir: Path, mirror: str | None, on_event: OnEvent, deadline: Deadline) -> None:
         self._folder = cache_dir / "downloads"
@@ -94,7 +94,8 @@ class Downloader:
         def report(done: int, total: int | None) -> None:
             self._on_event(Event("transfer", artifact.name, done=done, total=total))
 
-        # What an earlier run left may be damaged, so a mismatch after resuming it earns one clean try.
+        # The part that an earlier run left may be damaged. If resuming it gives a wrong checksum, the file is
+        # downloaded once more from the start.
         for _ in range(2 if size_of(partial) else 1):
             self._retrying(
                 lambda: extend(partial, url, self._session, self._deadline, report),

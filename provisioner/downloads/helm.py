@@ -1,4 +1,4 @@
-"""Helm itself, and charts from a mirror's copy of an OCI registry."""
+"""Downloads Helm itself, and charts from a mirror's copy of an OCI registry."""
 
 from __future__ import annotations
 
@@ -36,7 +36,10 @@ def fetch_helm(downloader: Downloader, cache_dir: Path) -> Path:
 
 
 def fetch_oci_chart(downloader: Downloader, reference: str, version: str | None) -> Path:
-    """Helm cannot be pointed at a registry under a path, as a mirror's are."""
+    """Download a chart with plain HTTP requests to the OCI registry's API.
+
+    A mirror serves each registry under a path, and Helm cannot be pointed at such a registry.
+    """
     registry, _, name = reference.removeprefix("oci://").partition("/")
     name, at, digest = name.partition("@")
     name, _, tag = name.partition(":")

@@ -1,4 +1,4 @@
-"""HTTP requests, with their faults sorted into those worth another try and the rest."""
+"""HTTP requests, whose errors say whether another try may succeed."""
 
 from __future__ import annotations
 
@@ -103,7 +103,7 @@ def _status_error(url: str, response: httpx.Response) -> DownloadError:
 
 
 def _seconds(retry_after: str) -> float:
-    """The header holds a number of seconds, or a date."""
+    """The pause that a Retry-After header asks for. It holds a number of seconds, or a date."""
     if retry_after.isdecimal():
         return float(retry_after)
     try:

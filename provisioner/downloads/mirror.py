@@ -8,7 +8,8 @@ from provisioner.secrecy import secrets_in
 def mirrored(url: str, mirror: str | None) -> str:
     """Turn `http(s)://HOST/PATH` into `MIRROR/HOST/PATH`, unless it already points at the mirror.
 
-    An address with a login or a token stays as it is, as those are for its own server alone."""
+    An address with a login or a token is not changed, because the mirror must not see those.
+    """
     if not mirror or secrets_in(url):
         return url
     base = mirror.rstrip("/") + "/"

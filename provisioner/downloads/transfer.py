@@ -21,10 +21,14 @@ def size_of(path: Path) -> int:
 def extend(
     partial: Path, url: str, session: Session, deadline: Deadline, report: Callable[[int, int | None], object]
 ) -> None:
-    """Append what `partial` lacks. `report` gets bytes done and total, but never for the last byte."""
+    """Download the rest of `url`, and append it to `partial`.
+
+    `report` gets the bytes done and the total. It is not called for the complete file, which the caller
+    reports once the checksum is right.
+    """
     done = size_of(partial)
     with session.get(url, start=done) as response:
-        if response.status_code == 416:
+        if response.status_code == 416:  # There are no bytes after those that we have.
             return
         if response.status_code == 206:
             span = re.fullmatch(r"bytes (\d+)-\d+/(\d+|\*)", response.headers.get("Content-Range", ""))

@@ -1,4 +1,4 @@
-"""Whether a host has a bridge, and who already lives behind it."""
+"""The host's bridges, and which addresses on a bridge's network are already in use."""
 
 from __future__ import annotations
 
@@ -29,15 +29,19 @@ def occupied(site: Site, bridge: str, addresses: Sequence[IPv4Address]) -> list[
 
     with ThreadPoolExecutor(AT_ONCE) as pool:
         answers = dict(zip(addresses, pool.map(has_ssh, addresses), strict=True))
-    # Even a machine behind a firewall has had to answer ARP. Our own MAC is a removed node's, still cached.
+    # The probes have filled the ARP cache, which also shows machines whose firewall drops SSH.
     heard = {
         entry["dst"]: entry["lladdr"]
         for entry in facts.ip(site.run, "neighbour", "show", "dev", bridge)
         if "lladdr" in entry and {"REACHABLE", "DELAY", "PROBE"} & set(entry.get("state", ()))
     }
-    return [a for a in addresses if answers[a] or _is_strangers(heard.get(str(a)), a)]
+    return [a for a in addresses if answers[a] or _is_foreign(heard.get(str(a)), a)]
 
 
-def _is_strangers(mac: str | None, address: IPv4Address) -> bool:
-    """The API address has the MAC of one of the nodes, which is made from that node's address."""
+def _is_foreign(mac: str | None, address: IPv4Address) -> bool:
+    """Whether the MAC is not one that we give to nodes. One of ours may stay cached after its node is gone.
+
+    Only the first four bytes are compared. A node's MAC is made from its address, but the shared API address
+    answers with the MAC of whichever node holds it.
+    """
     return mac is not None and mac[:11] != names.mac(address)[:11]

@@ -54,7 +54,7 @@ def libvirt_group() -> Finding:
 def kvm(accel: str, device: Path = Path("/dev/kvm")) -> Finding:
     if accel == "tcg":
         return Finding("KVM", "ok", "not needed with --accel tcg")
-    # QEMU opens the device under its own account, so this user's rights to it say nothing.
+    # QEMU opens the device under its own account, so this user's rights to it do not matter.
     if device.is_char_device():
         return Finding("KVM", "ok", f"{device} is present")
     remedy = "turn on VT-x or AMD-V in the firmware (in a VM, nested virtualisation), or use --accel tcg"

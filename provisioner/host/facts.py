@@ -28,7 +28,7 @@ def run(*command: str) -> str:
 def routes(run: Run = run) -> tuple[Route, ...]:
     """Every IPv4 range that is in use on the host, from all routing tables and all interface addresses."""
     found = dict.fromkeys([*_ranges(run), *_routes(run)])
-    # A VPN overrides the default route with 0.0.0.0/1 and 128.0.0.0/1, which claim no range either.
+    # A VPN overrides the default route with 0.0.0.0/1 and 128.0.0.0/1, which do not make a range taken.
     return tuple(route for route in found if route.network.prefixlen > 1)
 
 
@@ -41,13 +41,13 @@ def user() -> str:
 
 
 def this_process() -> str:
-    """Names this process to others. A process ID means something only within one boot and namespace."""
+    """A text that identifies this process. It has the boot and the PID namespace, as a PID alone does not."""
     boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
     return f"{boot} {Path('/proc/self/ns/pid').readlink()} {os.getpid()}"
 
 
 def has_ended(process: str) -> bool:
-    """False wherever that cannot be told from here."""
+    """Whether the process that `this_process` described has ended. False if we cannot see it from here."""
     place, _, number = process.rpartition(" ")
     if place != this_process().rpartition(" ")[0] or not number.isdecimal():
         return False
@@ -64,7 +64,7 @@ def find_tool(name: str) -> str | None:
 
 
 def addresses(run: Run) -> dict[IPv4Interface, str]:
-    """The host's own, each with its interface."""
+    """The host's own addresses, each with the name of its interface."""
     return {
         IPv4Interface((address["local"], address["prefixlen"])): link["ifname"]
         for link in ip(run, "address", "show")

@@ -1,4 +1,7 @@
-"""The socat processes behind `expose`. The cluster's UUID in their arguments is the only record."""
+"""The socat processes that forward the host's ports to a cluster, for the cluster file's `expose`.
+
+No file lists them. They are found again by the cluster's UUID in their arguments.
+"""
 
 from __future__ import annotations
 
@@ -17,9 +20,9 @@ from provisioner.plan.model.seen import SeenPorts
 from provisioner.plan.network.exposure import ANY_ADDRESS, Forward
 from provisioner.waiting import Deadline
 
-PATIENCE = 30
+SETTLE_SECONDS = 30
 _ARGUMENTS = re.compile(r"(\d+) socat .* TCP4-LISTEN:(\d+),bind=([\d.]+),\S* TCP4:([\d.]+):(\d+),\S*")
-# In a session of its own and with no stream of ours, it outlives both the command and an SSH login.
+# socat gets its own session and none of our streams, so that it outlives this command and an SSH login.
 _DETACHED = 'cd /; setsid --fork "$@" </dev/null >/dev/null 2>&1'
 
 
@@ -42,7 +45,7 @@ def survey(site: Site, cluster: UUID) -> SeenPorts:
 
 
 def running(site: Site, cluster: UUID) -> dict[Forward, list[str]]:
-    """With the IDs of the listener, and of its child for each connection."""
+    """The forwards that run, each with its process IDs: the listener, and a child for each connection."""
     found = defaultdict(list)
     with _explaining("look for the cluster's forwarders"):
         lines = site.run("sh", "-c", 'pgrep -af "$1" || :', "-", f"^socat -lp provisioner-{cluster} ")
@@ -52,7 +55,7 @@ def running(site: Site, cluster: UUID) -> dict[Forward, list[str]]:
 
 
 def converge(site: Site, cluster: UUID, wanted: Collection[Forward]) -> bool:
-    """Leave exactly the `wanted` running. Returns whether that changed anything."""
+    """Start and end forwarders until exactly the `wanted` ones run. Return whether that changed anything."""
     before = set(running(site, cluster))
 
     def end_the_rest() -> str | None:
@@ -71,10 +74,10 @@ def converge(site: Site, cluster: UUID, wanted: Collection[Forward]) -> bool:
     if before == set(wanted):
         return False
     with _explaining("change the cluster's forwarders"):
-        Deadline().within(PATIENCE + len(before)).wait(end_the_rest, 0.05)
+        Deadline().within(SETTLE_SECONDS + len(before)).wait(end_the_rest, 0.05)
         for forward in sorted(set(wanted) - before):
             site.run("sh", "-c", _DETACHED, "-", *_command(cluster, forward))
-        Deadline().within(PATIENCE).wait(not_listening, 0.05)
+        Deadline().within(SETTLE_SECONDS).wait(not_listening, 0.05)
     return True
 
 

@@ -1,4 +1,4 @@
-"""`doctor`'s checks of what stands between guests, the host and the outside."""
+"""`doctor`'s checks of the forwarding, firewalls, proxies and DNS that guests' traffic depends on."""
 
 from __future__ import annotations
 
@@ -103,7 +103,7 @@ def host_dns(system: System) -> Finding:
 
 
 def _as_root(system: System, *command: str) -> str | None:
-    """The command's output, if it succeeds. For another user it could ask for a password."""
+    """The command's output, or None if it fails. Only root runs it, as others may be asked for a password."""
     try:
         return system.run(*command) if system.privileged else None
     except ProvisionerError:

@@ -18,7 +18,8 @@ from provisioner.host import facts
 from provisioner.host.site import Site
 
 CONNECT_SECONDS = 10
-# It reports who and where we are, and then holds the connection for as long as its input is open.
+# The command of the master connection. It prints the remote account and the SSH server's address, and then
+# keeps the connection open until its input closes.
 _GREETING = 'echo "provisioner $(id -un) $SSH_CONNECTION"; exec cat >/dev/null'
 
 
@@ -59,7 +60,7 @@ class RemoteSite(Site):
 
     def run(self, *command: str) -> str:
         with self._lock:
-            self._revive()
+            self._reconnect_if_closed()
         return self._ssh(command=_script(f"PATH=$PATH:/usr/sbin:/sbin; exec {shlex.join(command)}"))
 
     def user(self) -> str:
@@ -76,7 +77,7 @@ class RemoteSite(Site):
         # The one port that is known to answer there is the SSH server's own.
         with contextlib.suppress(OSError, subprocess.SubprocessError):
             self._ssh("-W", self._server)
-        if "administratively prohibited" in self._complaints():
+        if "administratively prohibited" in self._master_log():
             raise RefusedError(
                 f"the SSH server of {self._host.name} forwards no connections, so no node can be reached",
                 hint=f"set AllowTcpForwarding for {self._user} in its sshd_config",
@@ -85,7 +86,7 @@ class RemoteSite(Site):
     def socket_file(self, address: IPv4Address | str, port: int) -> str:
         target = f"{address}:{port}"
         with self._lock:
-            self._revive()
+            self._reconnect_if_closed()
             if target not in self._files:
                 path = Path(self._scratch.name, target.replace(":", "-"))
                 path.unlink(missing_ok=True)
@@ -111,11 +112,11 @@ class RemoteSite(Site):
             raise ConnectionError(f"ssh to {self._host.name} does not forward {what}") from error
 
     def _ssh(self, *options: str, command: str | None = None) -> str:
-        """Through the open connection, and without the user's settings, whose forwards would come too."""
+        """Run ssh over the master connection. The user's ssh_config is skipped, as it may add forwards."""
         shared = ["ssh", "-F", "/dev/null", "-S", self._control, "-o", "ProxyCommand=false"]
         return facts.run(*shared, *options, self._host.name, *([command] if command else []))
 
-    def _revive(self) -> None:
+    def _reconnect_if_closed(self) -> None:
         if not self.is_open():
             self._end()
             self._files.clear()
@@ -148,7 +149,7 @@ class RemoteSite(Site):
             raise HypervisorError(
                 f"cannot run ssh: {error.strerror}", hint="install OpenSSH's client"
             ) from error
-        # A login script may print before it.
+        # A login script may print other lines before the greeting.
         greetings = (line.split() for line in self._master.stdout or () if line.startswith("provisioner "))
         if (words := next(greetings, None)) is None:
             self._end()
@@ -159,11 +160,12 @@ class RemoteSite(Site):
         with self._master:
             processes.end(self._master)
 
-    def _complaints(self) -> str:
+    def _master_log(self) -> str:
         return Path(self._scratch.name, "log").read_text(errors="replace")
 
     def _refusal(self) -> ProvisionerError:
-        said, name = self._complaints().strip(), self._host.name
+        """The error that explains, from ssh's log, why the master connection did not open."""
+        said, name = self._master_log().strip(), self._host.name
         login = shlex.join(["ssh", *self.jump[5:]])
         if "IDENTIFICATION HAS CHANGED" in said:
             return RefusedError(
@@ -184,5 +186,5 @@ class RemoteSite(Site):
 
 
 def _script(text: str) -> str:
-    """The user's login shell need not be a Bourne shell."""
+    """Wrap the text in `sh -c`, because the user's login shell need not be a Bourne shell."""
     return shlex.join(["sh", "-c", text])

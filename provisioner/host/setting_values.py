@@ -1,4 +1,4 @@
-"""The rule for each kind of host setting."""
+"""Parses and checks the value of each kind of host setting."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ Accel = Literal["auto", "kvm", "tcg"]
 _ACCELS: tuple[Accel, ...] = ("auto", "kvm", "tcg")
 Pace = Literal["auto", "normal", "slow"]
 _PACES: tuple[Pace, ...] = ("auto", "normal", "slow")
-# A mirror is pasted into repository files, TOML and sed expressions in the guests.
+# A mirror's URL is pasted into configuration files in the guests, so it may hold only plain characters.
 _MIRROR = re.compile(r"https?://(?:[\w.-]+|\[[0-9a-fA-F:.]+\])(?::\d+)?(?:/[\w.~%+:=/-]*)?", re.ASCII)
 
 

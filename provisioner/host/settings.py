@@ -1,4 +1,7 @@
-"""What belongs to the host rather than to a cluster: a flag, else a variable, else the settings file."""
+"""The settings that belong to the host and not to a cluster.
+
+A flag wins over an environment variable, which wins over the settings file.
+"""
 
 from __future__ import annotations
 
@@ -27,7 +30,7 @@ class Settings:
     cache_dir: Path
     subnets: IPv4Network | None
     pace: Pace = "auto"
-    # Whether this command was given `state_dir`, which then counts for more than the folder on record.
+    # True if a flag or a variable gave `state_dir`. It then wins over the folder in libvirt's metadata.
     state_dir_given: bool = False
 
 
@@ -56,7 +59,7 @@ _KEYS = {
 
 
 def load_settings(**flags: str | Path | None) -> Settings:
-    """Resolve every setting. A flag that is None, like a variable that is empty, is not given."""
+    """Resolve every setting. A flag that is None and a variable that is empty count as not given."""
     for name in flags:
         if name not in _KEYS:
             raise unknown_key(name, "the options given", _KEYS)

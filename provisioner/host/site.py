@@ -1,4 +1,4 @@
-"""The machine that libvirt runs on. All that is not asked of libvirt itself is asked through this."""
+"""The machine that libvirt runs on. Whatever libvirt cannot do or tell there goes through a Site."""
 
 from __future__ import annotations
 
@@ -13,12 +13,13 @@ from provisioner.reach import Reach
 
 
 class Site(Reach):
-    """This machine. `jump` is an ssh command that ends with the host's name, where it is another."""
+    """The libvirt host when it is this machine. `remote.RemoteSite` is the one behind SSH."""
 
+    # For a remote host, the ssh command that logs in to it, with the host's name last.
     jump: tuple[str, ...] = ()
 
     def close(self) -> None:
-        """Nothing is held here."""
+        """Close the connection to the host. This machine needs none."""
 
     def run(self, *command: str) -> str:
         """A program's output. Raises OSError or SubprocessError."""
@@ -34,10 +35,10 @@ class Site(Reach):
         return None
 
     def check_forwarding(self) -> None:
-        """Refuse a host through which the guests cannot be reached."""
+        """Raise if the host does not forward connections to its guests. Only a remote one has to."""
 
     def open_port(self, port: int, address: IPv4Address, target_port: int) -> int:
-        """Lead a port of this machine's loopback to a guest, until `close`. 0 asks for a free one."""
+        """Forward a loopback port to a guest until `close`, and return the port. 0 picks a free one."""
         raise RefusedError(
             "the cluster is on this machine, and needs no tunnel", hint="use its kubeconfig as it is"
         )

@@ -1,4 +1,4 @@
-"""Turns libvirt's errors into ours, and its XML templates into text."""
+"""What every call to libvirt needs: the right connection, its XML, and our errors in place of libvirt's."""
 
 from __future__ import annotations
 
@@ -35,6 +35,7 @@ libvirt.registerErrorHandler(lambda _context, _error: None, None)
 
 @contextmanager
 def calling(action: str) -> Iterator[None]:
+    """Turn a libvirt error into ours. `action` completes the sentence "libvirt could not ..."."""
     try:
         yield
     except libvirt.libvirtError as error:
@@ -45,7 +46,7 @@ def calling(action: str) -> Iterator[None]:
 
 
 def unless_gone(call: Callable[..., T], *args: Any) -> T | None:
-    """The call's result, or None if its object does not exist. Others remove objects at any time."""
+    """The call's result, or None if its object does not exist. Another process may have removed it."""
     try:
         return call(*args)
     except libvirt.libvirtError as error:
@@ -58,15 +59,18 @@ def render(template: str, **values: object) -> str:
     return _TEMPLATES.get_template(f"{template}.xml.j2").render(**values)
 
 
-class Homes:
-    """Finds a VM on its host: the connection's own, unless another is on record for it."""
+class Connections:
+    """Which libvirt connection leads to each VM.
+
+    A VM is on the host of `main` unless it is listed in `elsewhere`, as happens when a cluster spans hosts.
+    """
 
     def __init__(self, connection: libvirt.virConnect) -> None:
-        self.own = connection
+        self.main = connection
         self.elsewhere: dict[UUID, libvirt.virConnect] = {}
 
-    def of(self, vm: UUID) -> libvirt.virConnect:
-        return self.elsewhere.get(vm, self.own)
+    def for_vm(self, vm: UUID) -> libvirt.virConnect:
+        return self.elsewhere.get(vm, self.main)
 
     def domain(self, vm: UUID) -> libvirt.virDomain:
-        return self.of(vm).lookupByUUIDString(str(vm))
+        return self.for_vm(vm).lookupByUUIDString(str(vm))

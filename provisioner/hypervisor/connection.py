@@ -9,7 +9,7 @@ from uuid import UUID
 import libvirt
 
 from provisioner.errors import HypervisorError, RefusedError
-from provisioner.hypervisor.calls import Homes, calling
+from provisioner.hypervisor.calls import Connections, calling
 from provisioner.hypervisor.documents import Documents
 from provisioner.hypervisor.domains import Domains
 from provisioner.hypervisor.hotplug import Loans
@@ -35,24 +35,25 @@ class Hypervisor:
                 f"cannot connect to libvirt at {uri}: {error}",
                 hint="start libvirtd and join the `libvirt` group; `provisioner doctor` checks both",
             ) from error
-        self._homes = Homes(self._connection)
-        self.domains = Domains(self._homes)
+        self._connections = Connections(self._connection)
+        self.domains = Domains(self._connections)
         self.networks = Networks(self._connection)
         self.storage = Storage(self._connection)
         self.images = Images(self.storage)
-        self.documents = Documents(self._homes)
-        self.loans = Loans(self._homes)
-        self.snapshots = Snapshots(self._homes)
+        self.documents = Documents(self._connections)
+        self.loans = Loans(self._connections)
+        self.snapshots = Snapshots(self._connections)
 
     def close(self) -> None:
         with contextlib.suppress(libvirt.libvirtError):
             self._connection.close()
 
-    def place(self, vm: UUID, home: Hypervisor) -> None:
-        """Send all calls about this VM to that host."""
-        self._homes.elsewhere[vm] = home._connection
+    def place(self, vm: UUID, host: Hypervisor) -> None:
+        """Record that the VM is on another host, so that all calls about it go there."""
+        self._connections.elsewhere[vm] = host._connection
 
     def survey(self) -> SeenHost:
+        """The host's size, and all the networks, pools and VMs on it, whoever owns them."""
         with calling("describe the host"):
             _, memory_mib, cpus, *_ = self._connection.getInfo()
         return SeenHost(cpus, memory_mib << 20, self.networks.all(), self.storage.all(), self.domains.all())
@@ -63,7 +64,7 @@ class Hypervisor:
         return major, rest // 1000
 
     def identity(self) -> tuple[str | None, str]:
-        """The same through every URI that leads to this host."""
+        """The host's UUID and name, which are the same through every URI that leads to it."""
         with calling("tell its identity"):
             capabilities = ET.fromstring(self._connection.getCapabilities())
             return capabilities.findtext("host/uuid"), self._connection.getHostname()

@@ -12,7 +12,10 @@ class Console:
         self._stream = stream
 
     def read(self) -> bytes:
-        """What has arrived so far. With no event loop, data arrives during other calls on the connection."""
+        """The output that has arrived since the last read.
+
+        We run no libvirt event loop, so output arrives only while other calls are made on the connection.
+        """
         chunks = []
         with contextlib.suppress(libvirt.libvirtError):
             while isinstance(chunk := self._stream.recv(65536), bytes) and chunk:

@@ -1,4 +1,4 @@
-"""libvirt's own XML, as it is."""
+"""Reads libvirt's XML descriptions without parsing them."""
 
 from __future__ import annotations
 
@@ -8,17 +8,17 @@ from uuid import UUID
 
 import libvirt
 
-from provisioner.hypervisor.calls import Homes, calling, unless_gone
+from provisioner.hypervisor.calls import Connections, calling, unless_gone
 
 
 class Documents:
-    def __init__(self, homes: Homes) -> None:
-        self._homes = homes
-        self._connection = homes.own
+    def __init__(self, connections: Connections) -> None:
+        self._connections = connections
+        self._connection = connections.main
 
     def domain(self, uuid: UUID) -> str:
         with calling("describe a VM"):
-            return str(self._homes.domain(uuid).XMLDesc())
+            return str(self._connections.domain(uuid).XMLDesc())
 
     def network(self, uuid: UUID) -> str:
         with calling("describe the network"):
@@ -29,7 +29,10 @@ class Documents:
             return str(self._connection.storagePoolLookupByUUIDString(str(uuid)).XMLDesc())
 
     def of_disk_users(self, but_pool: str) -> Iterator[tuple[str, str]]:
-        """Of every VM, snapshot and volume, whoever's it is: what to call it, and its XML."""
+        """A label and the XML of everything that could use a disk: each VM, snapshot and volume on the host.
+
+        The volumes of the pool named `but_pool` are left out.
+        """
         with calling("look for what uses the node images"):
             for domain in self._connection.listAllDomains():
                 snapshots = unless_gone(domain.listAllSnapshots) or ()
@@ -38,7 +41,7 @@ class Documents:
             for pool in self._connection.listAllStoragePools(libvirt.VIR_CONNECT_LIST_STORAGE_POOLS_ACTIVE):
                 if pool.name() == but_pool:
                     continue
-                # For files made behind libvirt's back. It refuses while the pool is busy.
+                # A refresh finds files that were made without libvirt. It fails while the pool is busy.
                 with contextlib.suppress(libvirt.libvirtError):
                     pool.refresh()
                 for volume in unless_gone(pool.listAllVolumes) or ():

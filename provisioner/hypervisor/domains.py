@@ -10,7 +10,7 @@ from uuid import UUID
 import libvirt
 
 from provisioner.hypervisor import metadata
-from provisioner.hypervisor.calls import Homes, calling, render, unless_gone
+from provisioner.hypervisor.calls import Connections, calling, render, unless_gone
 from provisioner.hypervisor.console import Console
 from provisioner.plan.model import names
 from provisioner.plan.model.machines import Machine
@@ -43,17 +43,18 @@ def domain_xml(machine: Machine) -> str:
 
 
 def _disk_target(index: int) -> str:
+    """vda to vdz, and then vdaa and so on."""
     high, low = divmod(index, 26)
     return "vd" + (chr(ord("a") + high - 1) if high else "") + chr(ord("a") + low)
 
 
 class Domains:
-    def __init__(self, homes: Homes) -> None:
-        self._homes = homes
-        self._connection = homes.own
+    def __init__(self, connections: Connections) -> None:
+        self._connections = connections
+        self._connection = connections.main
 
     def _get(self, uuid: UUID) -> libvirt.virDomain:
-        return self._homes.domain(uuid)
+        return self._connections.domain(uuid)
 
     def all(self) -> tuple[SeenDomain, ...]:
         with calling("list VMs"):
@@ -62,7 +63,7 @@ class Domains:
 
     def define(self, machine: Machine) -> None:
         with calling(f"define the VM {machine.name}"):
-            self._homes.of(machine.uuid).defineXML(domain_xml(machine))
+            self._connections.for_vm(machine.uuid).defineXML(domain_xml(machine))
 
     def create_transient(self, machine: Machine) -> None:
         """Start a VM that libvirt destroys when this connection closes, however that comes about."""
@@ -117,16 +118,17 @@ class Domains:
             )
 
     def set_size(self, uuid: UUID, cpus: int, memory: int) -> None:
-        """For the VM's next start. All else in its definition stays, a user's own edits too."""
+        """Set the size for the VM's next start. The rest of its definition stays, with any edits by hand."""
         with calling("change a VM's size"):
             root = ET.fromstring(self._get(uuid).XMLDesc(libvirt.VIR_DOMAIN_XML_INACTIVE))
             for tag, value in (("vcpu", cpus), ("memory", memory >> 10), ("currentMemory", memory >> 10)):
                 for element in root.iterfind(tag):
                     element.text = str(value)
                     element.attrib.pop("current", None)
-            self._homes.of(uuid).defineXML(ET.tostring(root, encoding="unicode"))
+            self._connections.for_vm(uuid).defineXML(ET.tostring(root, encoding="unicode"))
 
     def set_autostart(self, uuid: UUID, wanted: bool) -> bool:
+        """Return whether that changed anything."""
         with calling("set a VM's autostart"):
             domain = self._get(uuid)
             if bool(domain.autostart()) == wanted:
@@ -145,13 +147,13 @@ class Domains:
         return bool(state == libvirt.VIR_DOMAIN_PAUSED and reason == libvirt.VIR_DOMAIN_PAUSED_IOERROR)
 
     def boot(self, uuid: UUID) -> bool:
-        """False if the VM did not boot, but went on from memory that was saved when the host shut down."""
+        """Start the VM. Return False if it resumed from memory that was saved when the host shut down."""
         with calling("start a VM"):
             domain = self._get(uuid)
             saved = domain.hasManagedSaveImage()
             domain.create()
             unplugged = saved and not _is_connected(ET.fromstring(domain.XMLDesc()))
-        # Saved memory comes back as it was, which may be paused, or with the cable pulled.
+        # A saved VM comes back as it was, so it may be paused or have its network link down.
         if saved:
             self.resume(uuid)
         if unplugged:
@@ -194,7 +196,10 @@ class Domains:
 
     @contextlib.contextmanager
     def _unless_ending(self, uuid: UUID) -> Iterator[None]:
-        """A VM may go off by itself at any time. Until its QEMU has ended, it is active but refuses calls."""
+        """Ignore a libvirt error if the VM is shutting down or off.
+
+        A VM may power off by itself at any time. Until its QEMU has ended, it is active but refuses calls.
+        """
         try:
             yield
         except libvirt.libvirtError:
@@ -214,9 +219,9 @@ class Domains:
                 domain.updateDeviceFlags(xml, libvirt.VIR_DOMAIN_AFFECT_LIVE)
 
     def console(self, uuid: UUID) -> Console | None:
-        """The VM's serial console, or None if it cannot be had, as when someone else is on it."""
+        """The VM's serial console, or None if it cannot be opened, as when someone else is using it."""
         with contextlib.suppress(libvirt.libvirtError):
-            stream = self._homes.of(uuid).newStream(libvirt.VIR_STREAM_NONBLOCK)
+            stream = self._connections.for_vm(uuid).newStream(libvirt.VIR_STREAM_NONBLOCK)
             self._get(uuid).openConsole(None, stream, libvirt.VIR_DOMAIN_CONSOLE_SAFE)
             return Console(stream)
         return None
@@ -229,6 +234,7 @@ def _describe(domain: libvirt.virDomain) -> SeenDomain:
     cpus, memory = int(root.findtext("vcpu", "1")), int(root.findtext("memory", "0")) << 10
     files = tuple(source.attrib["file"] for source in root.iterfind("devices/disk//source[@file]"))
     cluster, node = metadata.from_xml(root)
+    # A copy that someone made of a node has our metadata but another UUID, and is not ours.
     if cluster and node and uuid == names.vm_uuid(cluster.uuid, node.name):
         connected, autostart = _is_connected(root), bool(domain.autostart())
         return SeenNode(

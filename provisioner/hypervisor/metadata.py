@@ -1,4 +1,4 @@
-"""Records as libvirt `<metadata>`. The format is described in docs/architecture.md."""
+"""Cluster and node records as libvirt `<metadata>`. The format is described in docs/architecture.md."""
 
 from __future__ import annotations
 
@@ -29,7 +29,11 @@ ET.register_namespace(PREFIX, names.NAMESPACE)
 def to_xml(
     cluster: ClusterRecord, node: NodeRecord | None = None, *, qualified: bool = True, here: str | None = None
 ) -> str:
-    """libvirt wants the namespace written out in a whole definition, and adds it itself in setMetadata."""
+    """The element that holds the records.
+
+    Inside a whole definition it must be `qualified` with our namespace, but setMetadata adds that itself.
+    For a cluster on several hosts, `here` is the URI of the host that will store this copy.
+    """
     prefix = f"{PREFIX}:" if qualified else ""
     root = _element(
         f"{prefix}cluster",
@@ -80,7 +84,7 @@ def to_xml(
 
 
 def from_xml(definition: ET.Element) -> tuple[ClusterRecord | None, NodeRecord | None]:
-    """The records in a domain or network. One that cannot be read counts as a stranger's."""
+    """The records in a domain or network. If they cannot be read, the object counts as someone else's."""
     root = definition.find(f"metadata/{{{names.NAMESPACE}}}cluster")
     if root is None or root.get("version") != VERSION:
         return None, None
@@ -94,7 +98,7 @@ def from_xml(definition: ET.Element) -> tuple[ClusterRecord | None, NodeRecord |
 
 
 def here(definition: ET.Element) -> str | None:
-    """The URI by which a cluster of several hosts knows the one that has this network."""
+    """For a cluster on several hosts, the URI of the host that this copy of its network is on."""
     host = definition.find(f"metadata/{{{names.NAMESPACE}}}cluster/{{*}}host[@here]")
     return None if host is None else host.get("uri")
 

@@ -1,4 +1,4 @@
-"""Networks, and the DNS names of those that have a subnet of their own."""
+"""libvirt networks, and the DNS names that the NAT ones serve."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class Networks:
             return tuple(network for network in seen if network)
 
     def define(self, network: Network, hosts: Hosts) -> None:
-        """On a running network this rewrites the stored definition, which is where records are read."""
+        """If the network runs, only its stored definition changes. That is the one we read records from."""
         with calling(f"define the network {network.name}"):
             self._connection.networkDefineXML(network_xml(network, hosts))
 
@@ -54,6 +54,7 @@ class Networks:
             self._connection.networkCreateXML(network_xml(network, {}))
 
     def start(self, uuid: UUID) -> bool:
+        """Return False if the network was running already."""
         with calling("start the cluster's network"):
             network = self._connection.networkLookupByUUIDString(str(uuid))
             if network.isActive():
@@ -62,6 +63,7 @@ class Networks:
             return True
 
     def set_autostart(self, uuid: UUID, wanted: bool) -> bool:
+        """Return whether that changed anything."""
         with calling("set the network's autostart"):
             network = self._connection.networkLookupByUUIDString(str(uuid))
             if bool(network.autostart()) == wanted:
@@ -133,10 +135,12 @@ def _describe(network: libvirt.virNetwork) -> SeenNetwork:
 
 
 def _range(entry: ET.Element) -> IPv4Network | None:
+    """The range that an <ip> or <route> element claims. None for IPv6 and for a default route."""
     address = entry.get("address", "")
     if "." not in address or ":" in address:
         return None
     first = int(address.partition(".")[0])
+    # With neither a prefix nor a netmask, libvirt goes by the address's class: A, B or C.
     classful = 8 if first < 128 else 16 if first < 192 else 24
     cidr = IPv4Network(f"{address}/{entry.get('prefix') or entry.get('netmask') or classful}", strict=False)
     return cidr if cidr.prefixlen > 1 and first else None

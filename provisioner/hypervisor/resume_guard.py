@@ -15,13 +15,16 @@ from provisioner.hypervisor import Hypervisor
 from provisioner.waiting import Deadline
 
 # A VM cannot be resumed while libvirt is still saving its memory, which takes minutes if it is large.
-PATIENCE = 3600
+RESUME_SECONDS = 3600
 
 
 @contextmanager
 def resume_guard(vms: Mapping[UUID, str], lock: int) -> Iterator[None]:
-    """When the block ends, however it does, `vms` run again, each at its URI. The guard shares the
-    descriptor `lock`, so that the next command on the cluster waits for it."""
+    """Make sure that `vms` are resumed when the block ends, even if this process is killed.
+
+    `vms` maps each VM to the URI of its host. `lock` is the descriptor that holds the cluster's lock. The
+    guard inherits it, so that the next command on the cluster waits until the VMs run again.
+    """
     guard = subprocess.Popen(
         [sys.executable, "-m", __name__, *(f"{vm} {uri}" for vm, uri in vms.items())],
         stdin=subprocess.PIPE,
@@ -32,7 +35,8 @@ def resume_guard(vms: Mapping[UUID, str], lock: int) -> Iterator[None]:
         cwd="/",
         env={**os.environ, "PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)},
     )
-    with guard:  # leaving it closes the pipe, as our death would, and waits
+    # The guard acts when its stdin closes. Leaving the block closes it, and so does this process's death.
+    with guard:
         yield
 
 
@@ -48,7 +52,7 @@ def _main(*vms: str) -> None:
         return failure
 
     sys.stdin.buffer.read()
-    Deadline().within(PATIENCE).wait(pending)
+    Deadline().within(RESUME_SECONDS).wait(pending)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from uuid import UUID
 
 import libvirt
 
-from provisioner.hypervisor.calls import Homes, calling, render, unless_gone
+from provisioner.hypervisor.calls import Connections, calling, render, unless_gone
 from provisioner.plan.model.records import SnapshotPart
 
 VERSION = 1
@@ -18,12 +18,12 @@ PREFIX = "provisioner."
 
 
 class Snapshots:
-    def __init__(self, homes: Homes) -> None:
-        self._homes = homes
+    def __init__(self, connections: Connections) -> None:
+        self._connections = connections
 
     def parts(self, vm: UUID) -> list[SnapshotPart]:
         with calling("list a VM's snapshots"):
-            snapshots = self._homes.domain(vm).listAllSnapshots()
+            snapshots = self._connections.domain(vm).listAllSnapshots()
             documents = [unless_gone(s.getXMLDesc) for s in snapshots if s.getName().startswith(PREFIX)]
         return [part for document in documents if document and (part := _part(ET.fromstring(document)))]
 
@@ -33,7 +33,7 @@ class Snapshots:
         )
         xml = render("snapshot", name=PREFIX + part.label, description=description)
         with calling(f"take the snapshot {part.label}"):
-            domain = self._homes.domain(vm)
+            domain = self._connections.domain(vm)
             domain.snapshotCreateXML(xml, libvirt.VIR_DOMAIN_SNAPSHOT_CREATE_ATOMIC)
 
     def revert(self, vm: UUID, part: SnapshotPart) -> None:
@@ -42,12 +42,12 @@ class Snapshots:
         if part.memory:
             flags |= libvirt.VIR_DOMAIN_SNAPSHOT_REVERT_PAUSED
         with calling(f"go back to the snapshot {part.label}"):
-            domain = self._homes.domain(vm)
+            domain = self._connections.domain(vm)
             domain.revertToSnapshot(domain.snapshotLookupByName(PREFIX + part.label), flags)
 
     def delete(self, vm: UUID, label: str) -> None:
         with calling(f"delete the snapshot {label}"):
-            domain = self._homes.domain(vm)
+            domain = self._connections.domain(vm)
             if snapshot := unless_gone(domain.snapshotLookupByName, PREFIX + label):
                 snapshot.delete()
 

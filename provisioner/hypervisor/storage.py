@@ -1,4 +1,4 @@
-"""Directory pools and their volumes. All is made and filled through libvirt, so no user needs root."""
+"""Directory pools and their volumes. libvirt creates and fills them all, so the user needs no root."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Storage:
         return Pool(self._connection, pool) if pool else None
 
     def ensure(self, name: str, uuid: UUID, folder: Path) -> Pool:
-        """The running pool, made in `folder` if it does not exist. Others may be doing the same."""
+        """The running pool, made in `folder` if it does not exist. Other processes may be making it too."""
         with calling(f"make the storage pool {name} in {folder}"):
             lookup = self._connection.storagePoolLookupByUUIDString
             pool = unless_gone(lookup, str(uuid))
@@ -72,7 +72,7 @@ class Pool:
             self._pool.refresh()
 
     def free_space(self) -> int:
-        """As of the last refresh."""
+        """The free bytes, as of the last refresh."""
         with calling(f"look at the storage pool {self.name}"):
             return int(self._pool.info()[3])
 
@@ -151,7 +151,10 @@ class Pool:
             return int(volume.infoFlags(libvirt.VIR_STORAGE_VOL_GET_PHYSICAL)[2])
 
     def await_format(self, name: str, wanted: str) -> str | None:
-        """None once libvirt knows an uploaded volume's format. It refuses to look while the pool is busy."""
+        """A condition for `Deadline.wait`: None once libvirt has detected an uploaded volume's format.
+
+        Detection takes a refresh of the pool, which libvirt refuses while the pool is busy.
+        """
         with contextlib.suppress(libvirt.libvirtError):
             self._pool.refresh()
         with calling(f"look at the volume {name}"):
@@ -170,7 +173,7 @@ class Pool:
                 unless_gone(volume.delete)
 
     def remove(self) -> None:
-        """Delete the pool, its folder and all in it."""
+        """Delete the pool, its folder and everything in it."""
         self.start()
         self.refresh()
         for name in self.volumes():

@@ -16,7 +16,7 @@ from provisioner import processes
 from provisioner.errors import GuestError
 from provisioner.waiting import Deadline
 
-OLDEST = (3, 13)  # for `uninstall --ignore-not-found`
+OLDEST = (3, 13)  # This release added `uninstall --ignore-not-found`.
 # After SIGTERM, Helm needs a moment to record in the release that it was interrupted.
 GRACE = 10
 Login = tuple[str, str] | None
@@ -37,7 +37,7 @@ def version_of(program: Path | str) -> tuple[int, ...] | None:
 
 
 class Helm:
-    """`scratch` is a private folder that lasts as long as this."""
+    """Runs `program`. `scratch` is a private folder that the caller keeps for as long as it uses this."""
 
     def __init__(self, program: Path, scratch: Path, deadline: Deadline) -> None:
         self._program, self._scratch, self._deadline = program, scratch, deadline
@@ -46,7 +46,10 @@ class Helm:
     def pull(
         self, chart: str, repo: str | None, version: str | None, login: Login, relink: Callable[[str], str]
     ) -> Path:
-        """The chart's archive. `relink` gets each absolute URL in the repository's index."""
+        """Download a chart, and return the path of its archive.
+
+        `relink` rewrites each absolute URL in the repository's index, so that it can point to a mirror.
+        """
         work = Path(tempfile.mkdtemp(dir=self._scratch))
         options = ["--repository-config", str(work / "repositories.json"), "--repository-cache", str(work)]
         if repo:
@@ -79,9 +82,9 @@ class Helm:
         seconds: float,
         watch: Callable[[], None],
     ) -> None:
-        """Or upgrade. `values` are mappings, or paths of files."""
+        """Install or upgrade a release. Each of `values` is a mapping, or the path of a values file."""
         work = Path(tempfile.mkdtemp(dir=self._scratch))
-        # By names of ours, as Helm splits this option at commas.
+        # The files are copied under plain names, because Helm splits --values at each comma in a path.
         names = [f"{number}.yaml" for number in range(len(values))]
         for file, given in zip(names, values, strict=True):
             text = (
@@ -92,7 +95,7 @@ class Helm:
             (work / file).write_bytes(text)
         arguments = ["upgrade", "--install", name, str(chart), "--create-namespace", "--reset-values"]
         arguments += [f"--values={file}" for file in names]
-        # As under Helm 3, the file wins over an edit made by hand.
+        # The cluster file must win over an edit made by hand. Helm 3 does that unasked.
         arguments += ["--force-conflicts"] if self._major >= 4 else []
         self._run([*arguments, *_waiting(kubeconfig, namespace, seconds)], watch=watch, folder=work)
 
@@ -112,7 +115,7 @@ class Helm:
         watch: Callable[[], None] = lambda: None,
         folder: Path | None = None,
     ) -> None:
-        """What Helm prints on success is dropped: a chart's notes may hold its passwords."""
+        """Run Helm. Its output is used only on failure, because a chart's notes may hold passwords."""
         with tempfile.TemporaryFile(dir=self._scratch) as said:
             process = subprocess.Popen(
                 [self._program, *arguments],
@@ -138,7 +141,11 @@ class Helm:
                 raise HelmError("\n".join(lines[-8:])[-2000:] or f"helm ended with status {status}")
 
     def _environment(self, online: bool) -> dict[str, str]:
-        """The user's `helm registry login` counts. A proxy is only for downloads."""
+        """Our environment, without the user's own Helm and Kubernetes settings.
+
+        The variables that locate the user's `helm registry login` stay. Proxy variables stay only for a
+        download (`online`), since a proxy cannot reach the cluster.
+        """
 
         def is_kept(name: str) -> bool:
             if name.startswith(("HELM_", "KUBE")):

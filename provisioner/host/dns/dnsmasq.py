@@ -44,7 +44,7 @@ class Dnsmasq(Resolver):
         return Write(self.path(zone.uuid), content, zone.folder / f"dnsmasq-{zone.name}.conf")
 
     def has_loaded(self, zone: DnsZone) -> bool:
-        # The oldest is the server: it forks for each TCP query.
+        # The oldest process is the server. The others are children that it forks for TCP queries.
         oldest = min(self._processes(), key=lambda process: process.started, default=None)
         return oldest is not None and oldest.started_after(self.path(zone.uuid))
 

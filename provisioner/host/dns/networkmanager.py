@@ -37,7 +37,8 @@ class NetworkManager(Resolver):
         return writes_resolv_conf and self.obstacle() is None
 
     def obstacle(self) -> str | None:
-        # Switching the mode points resolv.conf at 127.0.0.1, so a dnsmasq that cannot start costs all DNS.
+        # Switching the mode points resolv.conf at 127.0.0.1, so if dnsmasq then failed to start, the host
+        # would have no DNS at all.
         if self._dnsmasq():
             return None
         if self.system.tool("dnsmasq") is None:

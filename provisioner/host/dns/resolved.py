@@ -1,4 +1,7 @@
-"""systemd-resolved. It forgets a link's settings with the link, so a unit bound to the bridge sets them."""
+"""Split DNS through systemd-resolved.
+
+It forgets a link's settings when the link goes away, so a unit sets them each time the bridge appears.
+"""
 
 from __future__ import annotations
 
@@ -42,7 +45,7 @@ class Resolved(Resolver):
             f"ExecStart=resolvectl domain {bridge} ~{zone.name}",
             # The server comes last, so that it is never asked for another name.
             f"ExecStart=resolvectl dns {bridge} {zone.gateway}",
-            # No ExecStop: while it ran, a bridge that came back could not start the unit again.
+            # There is no ExecStop, because a bridge that came back while it ran would not restart the unit.
             "",
             "[Install]",
             f"WantedBy={device}",

@@ -62,7 +62,7 @@ def installed(uuid: str, *, system: System | None = None) -> tuple[Path, ...]:
 
 
 def _resolvers(system: System | None) -> dict[str, Resolver]:
-    """In the order in which a lookup meets them."""
+    """The supported resolvers by mode, in the order in which a lookup passes through them."""
     system = system or System()
     return {each.mode: each for each in (Resolved(system), NetworkManager(system), Dnsmasq(system))}
 
@@ -103,7 +103,7 @@ def _settles(zone: DnsZone, resolver: Resolver) -> bool:
 
 
 def _leftovers(zone: DnsZone, resolver: Resolver) -> list[str]:
-    """A cluster cleaned up without root leaves a file that competes with a successor's."""
+    """Warn of other clusters' files for the same zone or bridge, which a cleanup without root leaves."""
     return [
         f"{resolver.path(owner.uuid)}, from another cluster, also claims {owner.zone} on {owner.bridge}. "
         f"If that cluster is gone, run this and deploy again:{script(resolver.unload(owner.uuid))}"

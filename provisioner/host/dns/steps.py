@@ -15,7 +15,7 @@ from provisioner.host.dns.system import System
 
 @dataclass(frozen=True)
 class Write:
-    """`copy` is where, in the cluster's folder, the shell command takes the content from."""
+    """Write a file. Without root, the content is saved at `copy`, from where the user installs it."""
 
     path: Path
     content: str
@@ -55,7 +55,7 @@ Step = Write | Delete | Run
 
 
 def perform(steps: Sequence[Step], system: System, goal: str) -> tuple[bool, str | None]:
-    """Whether any step was done and, unless all were, a warning with the commands that remain."""
+    """Do the steps. Return whether any was done, and a warning with the commands for any that remain."""
     if not steps:
         return False, None
     done, obstacle = 0, "that needs root"

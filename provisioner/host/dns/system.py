@@ -70,7 +70,7 @@ class System:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Keep other deploys out: a resolver that one of them is restarting looks absent."""
+        """Hold a host-wide lock, because a resolver that another deploy is restarting would look absent."""
         with ExitStack() as stack:
             # Whoever cannot open the lock file cannot restart a resolver either.
             with suppress(OSError):

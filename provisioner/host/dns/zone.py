@@ -1,4 +1,4 @@
-"""A cluster's subdomain, and the first line by which its files on the host are known."""
+"""A cluster's subdomain, and the header line that marks a file on the host as that cluster's."""
 
 from __future__ import annotations
 
