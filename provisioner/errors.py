@@ -1,4 +1,4 @@
-"""Everything the library raises."""
+"""The errors that the library raises."""
 
 from __future__ import annotations
 
@@ -9,7 +9,21 @@ from provisioner.secrecy import scrub
 
 
 class ProvisionerError(Exception):
-    """An operation failed. Layers fill in what they know as the error passes through them."""
+    """An operation failed. This is the base class of every error that the library raises.
+
+    The attributes are also the constructor's arguments. Each layer that the error passes through fills in
+    those that it knows. Secrets are removed from the text.
+
+    Attributes:
+        cause: What went wrong.
+        hint: What the user can do next, or None.
+        cluster: The name of the cluster concerned, or None.
+        phase: The phase of the operation that failed, or None.
+        node: The name of the node concerned, or None.
+        log: A log file that has the details, or None.
+        kind: A word for the class of error, which `--json` prints. Each subclass has its own.
+        exit_status: The status with which the command line exits for this class of error.
+    """
 
     kind = "failed"
     exit_status = 1
@@ -34,7 +48,7 @@ class ProvisionerError(Exception):
         self.hide()
 
     def hide(self, secrets: Collection[str] = ()) -> None:
-        """Take these secrets out of the message, and all that looks like one."""
+        """Remove these secrets from the cause and the hint, along with anything that looks like a secret."""
         self.cause, self.hint = scrub(self.cause, secrets), self.hint and scrub(self.hint, secrets)
         self.args = (self.cause,)
 
@@ -49,11 +63,12 @@ class ProvisionerError(Exception):
         return "\n".join(lines)
 
     def to_json(self) -> dict[str, str]:
+        """Return the `kind` and the whole `message`, as `--json` prints them."""
         return {"kind": self.kind, "message": str(self)}
 
 
 class RefusedError(ProvisionerError):
-    """The request was turned down before anything changed."""
+    """The request was refused before anything was changed. The exit status is 2, here and in subclasses."""
 
     kind = "refused"
     exit_status = 2
@@ -84,7 +99,7 @@ class NotFoundError(RefusedError):
 
 
 class UnconfirmedError(RefusedError):
-    """The change would remove, reboot or upgrade a node, and the caller has not said yes."""
+    """The change would remove, reboot, upgrade or overwrite something, and was not confirmed."""
 
     kind = "unconfirmed"
 
@@ -114,13 +129,13 @@ class StorageError(ProvisionerError):
 
 
 class DeadlineError(ProvisionerError):
-    """A condition did not come true in time."""
+    """Something that the operation waited for did not happen before the timeout."""
 
     kind = "timeout"
 
 
 class CancelledError(ProvisionerError):
-    """The caller asked the operation to stop."""
+    """The caller asked the operation to stop. The exit status is 130."""
 
     kind = "interrupted"
     exit_status = 130

@@ -1,4 +1,4 @@
-"""The scrubber. Results, errors, events, logs and the `diagnose` archive all pass through it.
+"""Hides secrets. Results, errors, events, logs and the `diagnose` archive all pass through this module.
 
 Every pattern is bounded or anchored, so that the time taken grows only with the length of the text.
 """
@@ -23,7 +23,7 @@ _SECRET_WORD = re.compile(
 )
 # A name that ends in one of these is about a secret, and holds none, as in `token-auth-file`.
 _ABOUT_A_SECRET = {"file", "path", "dir", "name", "ref", "ttl", "expiration"}
-# Beside a secret these are hidden with it, but their values are no secret anywhere else.
+# Under a secret's key these keys are masked too, but their values may be shown elsewhere.
 _BESIDE_A_SECRET = {"name", "namespace", "host", "port"}
 _NO_SECRET = {"", "true", "false", "null", '""', "''"}
 _LONGEST_NAME = 100
@@ -34,7 +34,7 @@ _QUOTED = r"""\\?"[^"\n]{0,4000}"|'[^'\n]{0,4000}'"""
 _KEY_END = r"END [A-Z ]{0,20}PRIVATE KEY-----"
 # In each rule the first group stays, and the second is the secret.
 _RULES = (
-    # A key whose end or start was cut off with a log must go too.
+    # A log may begin or end in the middle of a private key. Such a part of a key is hidden too.
     rf"()(-----BEGIN [A-Z ]{{0,20}}PRIVATE KEY-----(?:[\s\S]{{0,16000}}?{_KEY_END}|[\s\S]{{0,16000}}))",
     rf"(\A)([\s\S]{{0,16000}}?-----{_KEY_END})",
     r"()(?<![\w-])(eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
@@ -42,11 +42,11 @@ _RULES = (
     rf"([?&](?=[\w.-]{{1,80}}=)(?=[\w.-]{{0,80}}?{_IN_QUERY})[\w.-]+(?<!file)(?<!path)=)([^&\s\"']+)",
     rf"({_NAME}=)({_QUOTED}|[^\s,;&\"']+)",
 )
-# These would also find a VM's name or a key of a document, so they are only for messages and logs.
+# These would also match a VM's name or a key of a document, so they apply only to messages and logs.
 _PROSE_RULES = (
     r"(?-i:()(?<![\w.-])([a-z0-9]{6}\.[a-z0-9]{16})(?![\w-]|\.\w))",  # This is a bootstrap token.
     rf"({_NAME}[\"']?,?\s{{1,40}}[\"']?value[\"']?: ?)([^\n]+)",
-    # After a space, only a last word counts. "No token: connection refused" holds no secret.
+    # After "token: ", a word is a secret only if it ends the phrase, unlike "No token: connection refused".
     rf"({_NAME}(?:\\?[\"'])?: ?)({_QUOTED}|(?<! )[^\s,;\"']+|[^\s,;}}]{{1,4000}}(?=[,;}}]|\r?\n|\Z))",
 )
 _PATTERNS = {
@@ -57,14 +57,17 @@ _BASE64_PEM = re.compile(r"LS0tLS1CRUdJTi[A-Za-z0-9+/]{30,}=*")
 _WORD_WITH_AT = re.compile(r"""(?<![^\s"<>])[^\s"<>@]*@[^\s"<>]*""")
 _SCHEME = re.compile(r"[A-Za-z][\w+.-]{0,30}://")
 _NEXT_URL = re.compile(rf"(?<=[,;|])(?={_SCHEME.pattern})")
-# Where a value is known to end, a password in it may hold spaces and quotes too.
+# In a document the end of each value is known, so the password in a URL may hold spaces and quotes too.
 _LOGIN_IN_VALUE = re.compile(r"(://[^/:@]{0,200}:)([^/\n]{1,500})(?=@)")
 _SERVER = re.compile(r"[\w-]+(\.[\w-]+){2,}:\d{1,5}")
 _HOST = re.compile(r"([\w.-]+:\d{1,5}|\[[\w:.]+\]|\d+(\.\d+){3}|[\w.-]+\.[A-Za-z]{2,})(?![\w.-])")
 
 
 def scrub(text: str, known: Iterable[str] = (), *, prose: bool = True) -> str:
-    """Hide the `known` secrets, and all that looks like one. A command's result is not `prose`."""
+    """Hide the `known` secrets in a text, and everything that looks like a secret.
+
+    Pass `prose=False` for a command's result, where the broader rules for messages would hide ordinary names.
+    """
     for secret in sorted({form for each in known for form in _forms(each)}, key=len, reverse=True):
         if secret in text and secret not in MASK:
             # A password such as `admin` is also a part of innocent names and paths.
@@ -74,7 +77,11 @@ def scrub(text: str, known: Iterable[str] = (), *, prose: bool = True) -> str:
 
 
 def _forms(secret: str) -> list[str]:
-    """As typed, as decoded, and as it is left by a pattern that took it to end at a space or the like."""
+    """List the forms in which a secret may turn up.
+
+    These are the secret as typed, the secret with its percent-escapes decoded, and what remains after an
+    earlier pass has masked only its start, up to a space, a quote or a separator.
+    """
     if len(secret) < SHORTEST_KNOWN:
         return []
     ends = islice(re.finditer(r"""[\s,;&"']""", secret), 3)
@@ -82,7 +89,7 @@ def _forms(secret: str) -> list[str]:
 
 
 def scrub_typed(text: str) -> str:
-    """For a faulty value, which may be a URL that is too malformed for its login to be told from the rest."""
+    """Hide secrets in a value that was refused. It may be a malformed URL, so all before an `@` is hidden."""
     head, at, host = text.rpartition("@")
     if ":" in head:
         text = (scheme[0] if (scheme := _SCHEME.match(head)) else "") + MASK + at + host
@@ -90,12 +97,15 @@ def scrub_typed(text: str) -> str:
 
 
 def masked(value: Any, name: object = "", *, by_name: bool = True) -> Any:
-    """A copy of a document, or of the value of the key `name`, with its secrets hidden."""
+    """Copy a document, or the value of the key `name`, with its secrets hidden.
+
+    With `by_name`, a value is also hidden because its key has a name such as `password`.
+    """
     return _in_value(value, lambda _: MASK, by_name and is_secret_name(name, value), by_name)
 
 
 def secrets_in(value: Any) -> set[str]:
-    """What `masked` would hide, and is a secret wherever it turns up."""
+    """Collect the secrets in a document, so that `scrub` can hide them wherever else they turn up."""
     found: set[str] = set()
 
     def note(secret: str) -> str:
@@ -107,7 +117,10 @@ def secrets_in(value: Any) -> set[str]:
 
 
 def is_secret_name(name: object, value: object = "") -> bool:
-    """A key such as `credentialsFile` may hold the file's content, which its `value` gives away."""
+    """Tell whether a key's name marks its value as a secret.
+
+    A key such as `credentialsFile` usually holds a path, but counts if `value` looks like a file's content.
+    """
     words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", str(name)[-_LONGEST_NAME:])]
     is_content = isinstance(value, str) and re.search(r"[\s=]", value)
     if not words or (words[-1] in _ABOUT_A_SECRET and not is_content):
@@ -116,10 +129,11 @@ def is_secret_name(name: object, value: object = "") -> bool:
 
 
 def _in_value(value: Any, replace: Replace, secret: bool, by_name: bool, public: Collection[str] = ()) -> Any:
+    """Copy a document, passing each secret through `replace`. `secret` says that an enclosing key is one."""
     if isinstance(value, Mapping):
 
         def is_secret(key: object) -> bool:
-            # As in a container's environment, a value may be named by its neighbour.
+            # In `{name: DB_PASSWORD, value: ...}`, as in a container's environment, `name` tells what it is.
             return by_name and is_secret_name(value.get("name", "") if key == "value" else key, value[key])
 
         return {
@@ -142,6 +156,8 @@ def _in_value(value: Any, replace: Replace, secret: bool, by_name: bool, public:
 
 
 def _in_text(text: str, replace: Replace, prose: bool) -> str:
+    """Pass each secret that the patterns find in a text through `replace`."""
+
     def rest(match: re.Match[str]) -> str:
         quote = match[2][0] if match[2][0] in "\"'" and match[2][1:].endswith(match[2][0]) else ""
         secret = match[2].removeprefix(quote).removesuffix(quote)
@@ -164,7 +180,10 @@ def _in_text(text: str, replace: Replace, prose: bool) -> str:
 
 
 def _in_login(word: str, replace: Replace) -> str:
-    """People type `@` in a user's name and `/` in a password, so a login may reach to the last `@`."""
+    """Replace the password or token in a URL.
+
+    People type `@` in a user's name and `/` in a password, so the login may reach as far as the last `@`.
+    """
     before, scheme, rest = word.partition("://") if "://" in word else ("", "", word)
     login, at, host = rest.rpartition("@")
     if not at:
@@ -180,7 +199,7 @@ def _in_login(word: str, replace: Replace) -> str:
     user, colon, password = login.partition(":")
     if password:
         return f"{before}{scheme}{user}:{replace(password)}@{host}"
-    # A token often stands in the user's place, where the user of an SSH address is no secret.
+    # In a web URL, a token often stands in place of the user's name. The user of an SSH address is no secret.
     if user and before.lower().endswith(("http", "https", "oci")):
         return f"{before}{scheme}{replace(user)}{colon}@{host}"
     return word

@@ -1,4 +1,8 @@
-"""The cluster file: its model, how it is read, and other tools' formats."""
+"""The cluster file: its model, how it is read, and other tools' formats.
+
+`loading` reads a file with `yaml`, translates another tool's format with `foreign`, applies `overrides`, and
+builds the `model`, whose single values are parsed by `values`.
+"""
 
 from provisioner.config.loading import cluster_name, load
 from provisioner.config.model.sections import (
@@ -13,7 +17,7 @@ from provisioner.config.model.sections import (
 )
 from provisioner.config.model.spec import ClusterSpec
 from provisioner.config.schema import json_schema
-from provisioner.config.template import starter
+from provisioner.config.starter_file import starter
 from provisioner.config.values.units import format_duration, format_size, parse_duration
 
 __all__ = [

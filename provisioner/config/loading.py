@@ -1,4 +1,4 @@
-"""From a file to a spec."""
+"""Reads a cluster file into a `ClusterSpec`."""
 
 from __future__ import annotations
 
@@ -19,7 +19,20 @@ from provisioner.errors import ConfigError
 def load(
     path: str | os.PathLike[str], *, name: str | None = None, overrides: Sequence[str] = ()
 ) -> ClusterSpec:
-    """Read a cluster file, or another tool's. One ConfigError lists all its faults."""
+    """Read a cluster file, or a file written for kind or libvirt-k8s-provisioner.
+
+    Args:
+        path: A YAML or JSON file. Relative paths in it start at its folder.
+        name: A name for the cluster, which replaces the one in the file.
+        overrides: Changes in the form `KEY=VALUE`, such as `workers.count=2`, as `--set` takes them.
+
+    Returns:
+        The checked spec. Its `warnings` name whatever was ignored or looks unintended.
+
+    Raises:
+        ConfigError: The file cannot be read or is not valid. One error lists all the faults, with their
+            lines.
+    """
     document = _read(Path(path))
     for override in overrides:
         apply_override(document, override)
@@ -35,7 +48,14 @@ def load(
 
 
 def cluster_name(path: str | os.PathLike[str]) -> str:
-    """The name in a cluster file, whatever is wrong with its other keys."""
+    """Read the cluster's name from a file, even if the file's other keys are faulty.
+
+    Args:
+        path: A cluster file, in any format that `load` reads.
+
+    Raises:
+        ConfigError: The file cannot be parsed, or the name is missing, invalid or given more than once.
+    """
     document = _read(Path(path))
     given = [value for key, value in document.data.items() if fold(key) == "name"]
     in_doubt = {("name",), ("k8s",), ("k8s", "clustername")}
@@ -61,7 +81,10 @@ def _read(path: Path) -> Document:
 
 
 def _drop_templates(document: Document) -> None:
-    """Remove top-level keys that are only there to hold anchors. A misspelt key is not one of them."""
+    """Remove the top-level keys that exist only to hold YAML anchors.
+
+    A key that resembles a real one is kept, so that it is reported as misspelt.
+    """
     known = [fold(key) for key in ClusterSpec.model_fields]
     for key in list(document.data):
         if key.startswith(("x-", ".")) or key == "$schema":
@@ -75,6 +98,7 @@ def _drop_templates(document: Document) -> None:
 
 
 def _refusal(document: Document, faults: list[Fault]) -> ConfigError:
+    """Build one error that lists every fault, in the order of the file's lines."""
     found = document.faults + [describe(fault, document.data, document.places) for fault in faults]
     messages = dict.fromkeys(message for _, message in sorted(found, key=lambda entry: entry[0]))
     unnamed = follow(document.data, ("name",))[1]

@@ -28,7 +28,7 @@ def set_name(document: Document, name: str) -> None:
 
 
 def apply_override(document: Document, override: str) -> None:
-    """A faulty override joins the document's faults."""
+    """Apply one `KEY=VALUE`. If it is faulty, add that to the document's faults instead of raising."""
     key, equals, typed = override.partition("=")
     steps = key.strip().split(".")
     try:
@@ -39,13 +39,13 @@ def apply_override(document: Document, override: str) -> None:
         for path in _paths(document, steps, value):
             _put(document, path, value, Place("--set"))
     except (ValueError, ConfigError) as error:
-        # With no `=`, a value may have been typed after another separator.
+        # Without `=`, a secret value may follow a space or a colon, so only the first word is shown.
         shown = key if equals else re.split(r"[\s:]", key.strip())[0]
         document.faults.append((0, f"--set: {printable(shown)}: {error}"))
 
 
 def _refuse_second_override(steps: list[str], value: Any) -> None:
-    """Helm's --set takes `a=1,b=2`. Here a comma belongs to the value, as in a list of tags."""
+    """Refuse `a=1,b=2`. Helm reads that as two settings, but here a comma is part of the value."""
     if not is_bare(value):
         return
     in_flag = any(step in ARGUMENT_LISTS for step in steps)
@@ -59,9 +59,10 @@ def _refuse_second_override(steps: list[str], value: Any) -> None:
 
 
 def _paths(document: Document, steps: list[str], value: Any) -> list[KeyPath]:
+    """Find the places in the document that a dotted key refers to. `workers=0` refers to every pool."""
     section = fold(steps[0])
     if section in _COUNTED and len(steps) == 1 and isinstance(value, Text) and not is_empty(value):
-        # A number is the count, and all else that the file says of these nodes stays.
+        # `--set workers=2` sets the count, and keeps the other keys that the file gives these nodes.
         pools = follow(document.data, ("workers",))[2]
         if section == "workers" and value == "0" and isinstance(pools, list) and pools:
             key, pools = _pools(document)
@@ -76,12 +77,12 @@ def _paths(document: Document, steps: list[str], value: Any) -> list[KeyPath]:
 
 
 def _select_mirror(document: Document, steps: list[str], value: Any) -> list[str]:
-    """The registry that the steps after `registry_mirrors` mean, and its mirror's key if they name one."""
+    """Split the steps after `registry_mirrors` into a registry's name and, if there is one, a key."""
     mirrors = document.data.get(find_key(document.data, "registry_mirrors"))
     spellings = {name.lower(): name for name in mirrors} if isinstance(mirrors, dict) else {}
     whole, registry, last = ".".join(steps).lower(), ".".join(steps[:-1]).lower(), steps[-1].lower()
     keys = RegistryMirror.model_fields
-    # The last step may also end a registry's name, as `ca` does in Canada.
+    # The last step may be a key of the mirror or the end of the registry's name, as in `registry.example.ca`.
     is_mirror = not isinstance(value, Text) or is_empty(value) or "://" in value
     is_key = (
         (last in keys and last != "ca") or not is_mirror or (registry in spellings and nearest(last, keys))
@@ -95,7 +96,7 @@ def _select_mirror(document: Document, steps: list[str], value: Any) -> list[str
 
 
 def _value(typed: str) -> Any:
-    """A list, mapping or quoted string is YAML. Anything else is the text as it stands."""
+    """Parse a list, a mapping or a quoted string as YAML. Take anything else as plain text."""
     if typed.startswith(("[", "{", '"', "'")) and not typed.startswith("{{"):
         parsed = parse_document(typed, "the value", Path())
         if parsed.faults:
@@ -105,6 +106,7 @@ def _value(typed: str) -> Any:
 
 
 def _join_open_key(steps: list[str]) -> list[str]:
+    """Rejoin a user's own key that was split at its dots, such as the label `example.com/tier`."""
     for position, step in enumerate(steps[:-1]):
         if fold(step) in _OPEN_MAPPINGS:
             return [*steps[: position + 1], ".".join(steps[position + 1 :])]
@@ -126,7 +128,7 @@ def _pools(document: Document) -> tuple[str, list[dict[str, Any]]]:
 
 
 def _select_pool(document: Document, steps: list[str]) -> tuple[KeyPath, list[str]]:
-    """The path of the pool that the steps after `workers` mean, and the steps within it."""
+    """Find the pool that the steps after `workers` refer to. Returns its path and the remaining steps."""
     key, pools = _pools(document)
     names = [_pool_name(pool) for pool in pools]
     name = steps[0].lower()
@@ -161,6 +163,7 @@ def _as_mapping(value: Any, *, counted: bool) -> dict[str, Any]:
 
 
 def _put(document: Document, path: KeyPath, value: Any, place: Place) -> None:
+    """Set a value, making the mappings that lead to it, and record that it came from `place`."""
     holder = document.data
     spelt: KeyPath = ()
     for position, step in enumerate(path):

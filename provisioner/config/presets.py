@@ -1,4 +1,4 @@
-"""The add-ons that have a name: rows of Helm releases, in which a Fact stands for a cluster's value."""
+"""The presets: add-ons that a cluster file can ask for by name. Each is a list of Helm releases."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from typing import Any, Literal
 
 
 class Fact(Enum):
+    """A placeholder for a value that depends on the cluster. `plan/releases.py` fills it in."""
+
     PODS = auto()
     HTTP_PORT = auto()
     HTTPS_PORT = auto()
@@ -22,7 +24,7 @@ class Fact(Enum):
 
 @dataclass(frozen=True)
 class Part:
-    """A chart with its `values`, or else `objects` to make."""
+    """One Helm release of a preset. It is either a chart with its `values`, or plain Kubernetes `objects`."""
 
     name: str
     namespace: str
@@ -35,6 +37,8 @@ class Part:
 
 @dataclass(frozen=True)
 class Preset:
+    """The releases to install, in order. `warning` is shown to whoever uses the preset."""
+
     parts: tuple[Part, ...]
     kind: Literal["cni", "ingress", "other"] = "other"
     warning: str | None = None
@@ -69,7 +73,7 @@ _CEPH = {
     "cephClusterSpec": {
         "mon": {"count": Fact.CEPH_MONITORS},
         "mgr": {"count": 1},
-        # The chart's requests are more than a lab's nodes have.
+        # The chart's default resource requests are more than a lab's nodes have.
         "resources": None,
         "storage": {"useAllDevices": False, "devicePathFilter": "^/dev/disk/by-id/virtio-extra[0-9]+$"},
     },
@@ -111,7 +115,8 @@ _METALLB = _chart(
     "metallb",
     "https://metallb.github.io/metallb/metallb",
     "0.16.1",
-    # kubeadm's label would keep a cluster with no worker from announcing anything. FRR is only for BGP.
+    # kubeadm labels control-plane nodes as excluded from load balancers, so a cluster with no worker would
+    # announce no address. FRR is needed only for BGP.
     {"speaker": {"ignoreExcludeLB": True}, "frrk8s": {"enabled": False}},
     "metallb-system",
 )

@@ -10,7 +10,10 @@ from provisioner.config.presets import PRESETS
 
 
 def json_schema() -> dict[str, Any]:
-    """The model's schema, widened by the short forms that the reader takes."""
+    """Return the JSON Schema of the cluster file, with which an editor can complete and check keys.
+
+    It is the model's own schema with the short forms added, such as `workers: 2`.
+    """
     schema = ClusterSpec.model_json_schema()
     keys, sections = schema["properties"], schema["$defs"]
     count = {"type": "integer", "minimum": 0}
@@ -27,8 +30,10 @@ def json_schema() -> dict[str, Any]:
         "load_balancer": [_reference("DedicatedNodes"), count],
     }
     for key, alternatives in forms.items():
-        keys[key] = {"anyOf": alternatives, **_notes(keys[key])}
+        keys[key] = {"anyOf": alternatives, **_annotations(keys[key])}
     for section in (schema, *sections.values()):
+        # The rest of a class's docstring is for programmers, and not for those who edit a cluster file.
+        section["description"] = section["description"].partition("\n\n")[0]
         for key, value in section["properties"].items():
             value.pop("title", None)
             if key not in section.get("required", ()):
@@ -45,11 +50,12 @@ def _reference(section: str) -> dict[str, str]:
     return {"$ref": f"#/$defs/{section}"}
 
 
-def _notes(schema: dict[str, Any]) -> dict[str, Any]:
+def _annotations(schema: dict[str, Any]) -> dict[str, Any]:
     return {key: schema[key] for key in ("description", "default") if key in schema}
 
 
 def _or_empty(schema: dict[str, Any]) -> dict[str, Any]:
-    notes, null = _notes(schema), {"type": "null"}
+    """Allow a key to have no value, which means the same as leaving it out."""
+    notes, null = _annotations(schema), {"type": "null"}
     rule = {key: value for key, value in schema.items() if key not in notes}
     return {"anyOf": [*(form for form in rule.get("anyOf", [rule]) if form != null), null], **notes}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from provisioner.config.yaml.syntax import compose_all
+from provisioner.config.yaml.syntax import NOT_UTF8, UNDECODABLE, compose_all, decode
 from provisioner.errors import ConfigError
 from provisioner.host.setting_values import Given
 
@@ -36,6 +36,8 @@ def read_settings_file(path: Path, keys: Collection[str], *, required: bool) -> 
             raise ConfigError(f"{place}: {name} is set twice", hint="remove one of the two")
         if not isinstance(value, yaml.ScalarNode):
             raise ConfigError(f"{place}: {name} takes a single value", hint=_FORM)
+        if UNDECODABLE in value.value:
+            raise ConfigError(f"{place}: {name} {NOT_UTF8}")
         seen.add(name)
         if not _is_null(value):
             found[name] = Given(value.value, f"{name} in {place}", base=path.parent)
@@ -62,7 +64,7 @@ def _compose(path: Path, required: bool) -> yaml.Node | None:
     if len(content) > _SIZE_LIMIT:
         raise ConfigError(f"{path} is over {_SIZE_LIMIT >> 10} KiB", hint="check that it is the right file")
     try:
-        roots = compose_all(content)
+        roots = compose_all(decode(content))
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise ConfigError(f"{path}{line}: not valid YAML: {error.problem}", hint=_FORM) from error

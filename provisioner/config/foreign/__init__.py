@@ -7,7 +7,7 @@ from provisioner.config.yaml.document import Document
 
 
 def translate(document: Document) -> Document:
-    """The document itself, unless another tool's format is recognised."""
+    """Translate a document that is in another tool's format. Any other document is returned as it is."""
     if kind.recognises(document.data):
         return kind.translate(document)
     if libvirt_k8s.recognises(document.data):

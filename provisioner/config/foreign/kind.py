@@ -1,4 +1,4 @@
-"""kind's `Cluster` file, v1alpha4."""
+"""Translates kind's `Cluster` file, in the version v1alpha4."""
 
 from __future__ import annotations
 
@@ -135,7 +135,7 @@ def _pools(workers: list[Setting], patches: Patches) -> None:
 
 
 def _version(nodes: list[Setting]) -> None:
-    """A node image's tag is its Kubernetes version."""
+    """Take the Kubernetes version from the tag of kind's node image."""
     chosen = None
     for image in (node["image"] for node in nodes if node["image"]):
         tag = re.search(r":v?(1\.[0-9]{1,3}\.[0-9]{1,3})(@|$)", image.parse(text) or "")

@@ -1,4 +1,4 @@
-"""kind's kubeadm merge patches, gathered into the `kubeadm:` key."""
+"""Translates the kubeadm merge patches of a kind file into the `kubeadm:` key."""
 
 from __future__ import annotations
 
@@ -22,7 +22,15 @@ _GONE_FROM_V1BETA4: tuple[KeyPath, ...] = (("apiServer", "timeoutForControlPlane
 
 @dataclass
 class Patches:
-    mounts: list[str]  # paths that kind would have mounted from the host
+    """Collects the patches of one file.
+
+    Attributes:
+        mounts: The paths on the nodes that kind would have mounted from the host.
+        merged: For each kind of kubeadm document, the last setting that patched it and the result so far.
+        parsed: How many patches have been parsed, which is limited.
+    """
+
+    mounts: list[str]
     merged: dict[str, tuple[Setting, dict[str, Any]]] = field(default_factory=dict)
     parsed: int = 0
 
@@ -50,7 +58,7 @@ class Patches:
                 self.add(origin, kind, body)
 
     def labels_and_taints(self, patches: Setting) -> tuple[dict[str, str], list[Any]]:
-        """All that one worker's patches can have that other workers lack."""
+        """Read the labels and taints from a worker's patches. Nothing else can differ between workers."""
         labels: dict[str, str] = {}
         taints: list[Any] = []
         for origin, kind, body in self._read(patches):
@@ -72,6 +80,7 @@ class Patches:
         return labels, taints
 
     def hand_over(self) -> None:
+        """Write the merged patches into the translated document."""
         for kind, (origin, body) in self.merged.items():
             origin.give(("kubeadm", kind), body)
 
@@ -95,7 +104,7 @@ class Patches:
             yield origin, kind, body
 
     def _parse(self, patch: object) -> dict[str, Any]:
-        """A patch is YAML inside a string, so the file's own limits have not seen into it."""
+        """Parse one patch. It is YAML inside a string, so it needs size limits of its own."""
         self.parsed += 1
         if not isinstance(patch, str):
             raise ValueError("must be YAML in a string, after `- |`")
@@ -112,7 +121,9 @@ class Patches:
         return document.data
 
     def _drop_uses_of_mounts(self, origin: Setting, patch: dict[str, Any]) -> None:
-        """A component that is pointed at a file which is not there would never start."""
+        """Drop the volumes and flags that need kind's mounts. A component would not start without their
+        files.
+        """
         for name, component in patch.items():
             if not isinstance(component, dict):
                 continue
@@ -141,7 +152,9 @@ def _within(path: str, folder: str) -> bool:
 
 
 def _merge(base: dict[str, Any], patch: dict[str, Any]) -> dict[str, Any]:
-    """RFC 7386, with flags merged by name, as they are in the mapping form that kind's files use."""
+    """Apply a JSON merge patch (RFC 7386). Lists of flags are merged by name, as kind's mappings of flags
+    are.
+    """
     merged = dict(base)
     for key, value in patch.items():
         if key in ARGUMENT_LISTS:

@@ -1,4 +1,7 @@
-"""libvirt-k8s-provisioner's `k8s_cluster.yml`. Its sizes are bare GB, which is how bare sizes read here."""
+"""Translates libvirt-k8s-provisioner's `k8s_cluster.yml`.
+
+Its sizes are numbers of GB without a unit. The cluster file reads such numbers as GiB, so they are copied.
+"""
 
 from __future__ import annotations
 

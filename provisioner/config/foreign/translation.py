@@ -1,4 +1,4 @@
-"""The bookkeeping that keeps a translation honest: a setting is carried over, or named in a warning."""
+"""Tracks the settings of another tool's file, so that each is either translated or named in a warning."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ T = TypeVar("T")
 
 
 class Translation:
+    """The other tool's document, the document that is built from it, and the keys handled so far."""
+
     def __init__(self, source: Document) -> None:
         self.source = source
         self.result = Document({}, {(): source.places[()]}, source.faults, source.repeated)
@@ -23,6 +25,7 @@ class Translation:
         self.root = Setting(self, (), source.data)
 
     def finish(self) -> Document:
+        """Warn about every setting that was not handled, and return the translated document."""
         for setting in self.root.leaves():
             if not any(setting.path[:end] in self.handled for end in range(len(setting.path) + 1)):
                 setting.warn("has no counterpart here, and is ignored")
@@ -70,10 +73,11 @@ class Setting:
         return replace(places.get(self.path, places[()]), key=dotted(self.path))
 
     def accept(self) -> None:
+        """Mark the setting as handled, so that `finish` does not warn about it."""
         self.translation.handled.add(self.path)
 
     def parse(self, parser: Callable[[Any], T]) -> T | None:
-        """The value as `parser` reads it. None if it is absent, or faulty, which is then recorded."""
+        """Read the value with `parser`. Returns None if it is absent or faulty, and records a fault."""
         self.accept()
         try:
             return parser(self.value) if self else None
@@ -82,13 +86,16 @@ class Setting:
             return None
 
     def carry(self, *target: str | int) -> None:
-        """Hand the value to a key of the cluster file, whose rules then judge it."""
+        """Copy the value unchanged to the key `target` of the cluster file, where it is validated later."""
         if self:
             self.accept()
             self.give(target, self.value)
 
     def give(self, target: KeyPath, value: object) -> None:
-        """Set a key of the cluster file on this setting's account. A list index may only append."""
+        """Set the key `target` of the cluster file, so that a fault in it points at this setting's line.
+
+        An index in `target` may be at most one past the end of its list.
+        """
         if not isinstance(self.value, dict | list):
             self.accept()
         holder: Any = self.translation.result.data
@@ -111,7 +118,7 @@ class Setting:
         self.translation.result.faults.append(describe(Fault(self.path, rule), source.data, source.places))
 
     def ignore(self, reason: str) -> None:
-        """Warn once, naming each setting within."""
+        """Give one warning that names this setting and each setting within it."""
         inside = dict.fromkeys(dotted(leaf.path[len(self.path) :]) for leaf in self.leaves())
         listed = ", ".join(map(printable, filter(None, inside)))
         if self:

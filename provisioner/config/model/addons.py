@@ -19,7 +19,7 @@ from provisioner.config.values.scalars import choice, each, integer, local_path,
 from provisioner.config.yaml.faults import Fault, InvalidSpecError
 from provisioner.config.yaml.tree import find_key, is_empty
 
-MAX_RELEASE_NAME = 53  # Helm's limit
+MAX_RELEASE_NAME = 53  # This is Helm's limit.
 _SOURCES = ("preset", "chart", "manifest")
 _KEYS_OF = {
     "preset": {"version", "values", "timeout", "addresses", "node_ports"},
@@ -99,6 +99,7 @@ class Addon(Sparse):
 
     @property
     def release_names(self) -> tuple[str, ...]:
+        """The names of the add-on's Helm releases. Without `name`, the chart's or the file's name is used."""
         if self.preset:
             return tuple(part.name for part in PRESETS[self.preset].parts)
         source = self.chart or self.manifest or ""
@@ -129,12 +130,13 @@ def _addon(value: object) -> Addon:
         ):
             value = {**value, chart: local_path(value[chart])}
     addon = Addon.of(value)
-    if faults := list(_misfits(addon)):
+    if faults := list(_key_faults(addon)):
         raise InvalidSpecError(faults)
     return addon
 
 
-def _misfits(addon: Addon) -> Iterator[Fault]:
+def _key_faults(addon: Addon) -> Iterator[Fault]:
+    """Find the keys of one add-on that do not go together."""
     given = {key for key, value in vars(addon).items() if value is not None}
     sources = [key for key in _SOURCES if key in given]
     if len(sources) != 1:
@@ -161,6 +163,7 @@ def addons(value: object) -> tuple[Addon, ...]:
 
 
 def faults_of(listed: Sequence[Addon], cni: str, has_disks: bool) -> Iterator[Fault]:
+    """Find missing files, and add-ons that conflict with each other or with the rest of the spec."""
     taken: set[str] = set()
     ingress = None
     for index, addon in enumerate(listed):
@@ -180,6 +183,7 @@ def faults_of(listed: Sequence[Addon], cni: str, has_disks: bool) -> Iterator[Fa
 
 
 def _shortest(addon: Addon, dump: SerializerFunctionWrapHandler) -> Any:
+    """Write a preset that has no other key as its name alone."""
     written = dump(addon)
     return addon.preset if set(written) == {"preset"} else written
 

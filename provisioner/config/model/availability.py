@@ -1,19 +1,17 @@
-"""Warnings about layouts that survive less than they seem to."""
+"""Warnings about clusters that survive fewer failures than their size suggests."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from provisioner.config.model.spec import ClusterSpec
+from provisioner.config.model.keys import ClusterKeys
 
 
 def majority(members: int) -> int:
     return members // 2 + 1
 
 
-def warnings_of(spec: ClusterSpec) -> Iterator[str]:
+def warnings_of(spec: ClusterKeys) -> Iterator[str]:
     members, zones = spec.member_count, len(spec.zones)
     needed = f"etcd needs {majority(members)} of its {members} member{'s' * (members > 1)}"
     if members % 2 == 0:

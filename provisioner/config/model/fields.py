@@ -27,7 +27,7 @@ from provisioner.config.values.units import (
     size,
 )
 
-# kubeadm's preflight wants 1700 MiB of what the guest's kernel leaves over.
+# kubeadm's preflight check needs 1700 MiB to be left after the guest's kernel has taken its share.
 MIN_CONTROL_PLANE_MEMORY = 1792 * MIB
 MIN_WORKER_MEMORY = 512 * MIB
 MIN_DISK = 10 * GIB
@@ -38,14 +38,15 @@ def one_of(literal: Any) -> BeforeValidator:
 
 
 def list_of(schema: dict[str, Any]) -> WithJsonSchema:
+    """Describe, in the JSON Schema, a key that takes either a list or a single item."""
     return WithJsonSchema({"anyOf": [{"type": "array", "items": schema}, schema]})
 
 
-def _from(low: int, high: int) -> BeforeValidator:
+def _integer(low: int, high: int) -> BeforeValidator:
     return BeforeValidator(partial(integer, low=low, high=high))
 
 
-def _schema_from(low: int, high: int) -> WithJsonSchema:
+def _integer_schema(low: int, high: int) -> WithJsonSchema:
     return WithJsonSchema({"type": "integer", "minimum": low, "maximum": high})
 
 
@@ -100,9 +101,9 @@ Labels = Annotated[
     WithJsonSchema({"type": "object", "additionalProperties": {"not": {"type": ["object", "array"]}}}),
 ]
 
-Count = Annotated[int, _from(0, MAX_NODES), _schema_from(0, MAX_NODES)]
-ControlPlaneCount = Annotated[int, _from(1, MAX_MEMBERS), _schema_from(1, MAX_MEMBERS)]
-Cpus = Annotated[int, _from(1, 255), _schema_from(1, 255)]
+Count = Annotated[int, _integer(0, MAX_NODES), _integer_schema(0, MAX_NODES)]
+ControlPlaneCount = Annotated[int, _integer(1, MAX_MEMBERS), _integer_schema(1, MAX_MEMBERS)]
+Cpus = Annotated[int, _integer(1, 255), _integer_schema(1, 255)]
 
 ControlPlaneMemory = Annotated[
     int,
@@ -120,7 +121,7 @@ ExtraDisks = Annotated[
     list_of(_SIZE),
 ]
 
-Port = Annotated[int, _from(1, 65535), _schema_from(1, 65535)]
+Port = Annotated[int, _integer(1, 65535), _integer_schema(1, 65535)]
 PortOrAuto = Annotated[int | Literal["auto"], _or_auto(partial(integer, low=1, high=65535))]
 Words = Annotated[str, BeforeValidator(text)]
 Address = Annotated[IPv4Address, BeforeValidator(address)]

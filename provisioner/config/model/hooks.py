@@ -19,7 +19,10 @@ _COPY = re.compile(r"/(hooks/[0-9a-f]{16}/[^/]+)$")
 
 
 def copy_within(folder: Path, playbook: str) -> Path | None:
-    """A hook's copy moves with the cluster's folder. This is where it is now, if `playbook` names one."""
+    """If `playbook` is a copy of a hook in some cluster folder, return the same copy's path in `folder`.
+
+    A stored spec names the copies by absolute paths, which go stale when the folder is moved.
+    """
     return folder / found[1] if (found := _COPY.search(playbook)) else None
 
 

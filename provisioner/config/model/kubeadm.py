@@ -7,9 +7,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from provisioner.config.values.scalars import BOOLEANS, boolean, choice, each, integer, mapping, text
+from provisioner.config.values.scalars import boolean, choice, each, integer, mapping, text
 from provisioner.config.yaml.faults import Fault, Faults
-from provisioner.config.yaml.tree import KeyPath, follow, is_bare, is_empty, is_null
+from provisioner.config.yaml.tree import BOOLEANS, KeyPath, follow, is_bare, is_empty, is_null
 
 API_VERSIONS = {
     "ClusterConfiguration": "kubeadm.k8s.io/v1beta4",
@@ -23,7 +23,7 @@ _NODE_NAME = "nodes are named after their pool; use workers.name"
 _NODE_ADDRESS = "a node's address follows from its subnet; use network.cidr"
 _TOKENS = "each join gets a short-lived token of its own; remove it"
 
-# Settings that the provisioner decides, with what to do instead.
+# The settings that provisioner decides itself, each with advice for a user who tries to set it.
 OWNED: Mapping[str, Mapping[KeyPath, str]] = {
     "ClusterConfiguration": {
         ("controlPlaneEndpoint",): "it is api.<name>.<domain>; use network.extra_sans for other names",
@@ -48,7 +48,7 @@ OWNED: Mapping[str, Mapping[KeyPath, str]] = {
 }
 
 ARGUMENT_LISTS = ("extraArgs", "kubeletExtraArgs")
-# Fields whose type upstream is known, and is not what YAML would make of every spelling.
+# kubeadm requires a certain type for the fields below, and YAML would guess another for some values.
 TEXT_MAPS = (
     "evictionHard",
     "evictionMinimumReclaim",
@@ -106,6 +106,7 @@ def _document(kind: str, body: Mapping[Any, Any]) -> dict[str, Any]:
 
 
 def _typed(value: Any, path: KeyPath) -> Any:
+    """Give each value in a kubeadm document the type that kubeadm expects."""
     if len(path) > MAX_DEPTH:
         raise ValueError(f"is nested more than {MAX_DEPTH} deep")
     parent, key = ("", "", *path)[-2:]
@@ -142,7 +143,7 @@ def _scalar(value: Any, parent: str | int, key: str | int) -> Any:
 
 
 def arguments(value: Any) -> list[dict[str, str]]:
-    """Flags as v1beta4 lists them. In the mapping form, a list of values repeats the flag."""
+    """Convert flags to v1beta4's list of names and values. A flag with a list of values is repeated."""
     if is_empty(value):
         return []
     if not isinstance(value, Mapping):

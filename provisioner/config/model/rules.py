@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from ipaddress import IPv4Network
 from itertools import combinations, count
-from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from provisioner import secrecy
@@ -19,6 +18,7 @@ from provisioner.config.model.capacity import (
     pod_slots,
     range_slots,
 )
+from provisioner.config.model.keys import ClusterKeys
 from provisioner.config.model.sections import CustomImage
 from provisioner.config.presets import PRESETS
 from provisioner.config.values.names import MAX_DNS_NAME, MAX_NODE_NAME, ZONE_LABEL
@@ -26,19 +26,16 @@ from provisioner.config.values.ranges import is_public
 from provisioner.config.yaml.faults import Fault
 from provisioner.config.yaml.tree import KeyPath
 
-if TYPE_CHECKING:
-    from provisioner.config.model.spec import ClusterSpec
-
 MAX_EXTRA_DISKS = 16
 
 
-def faults_of(spec: ClusterSpec) -> Iterator[Fault]:
+def faults_of(spec: ClusterKeys) -> Iterator[Fault]:
     of_nodes = (_dedicated, _zones, _room_for_nodes, _node_names, _pools, _host_names)
     for rule in (_image_checksum, _overlaps, *of_nodes, _access, _extras):
         yield from rule(spec)
 
 
-def _access(spec: ClusterSpec) -> Iterator[Fault]:
+def _access(spec: ClusterKeys) -> Iterator[Fault]:
     if bridge := spec.network.bridge:
         yield from (fault.under("network", "bridge") for fault in bridge.faults())
         if spec.network.cidr not in ("auto", bridge.cidr):
@@ -47,27 +44,27 @@ def _access(spec: ClusterSpec) -> Iterator[Fault]:
         yield Fault(("expose", "api"), "is also among the ports")
 
 
-def _extras(spec: ClusterSpec) -> Iterator[Fault]:
+def _extras(spec: ClusterKeys) -> Iterator[Fault]:
     has_disks = any(pool.count and pool.extra_disks for pool in spec.workers)
     yield from (fault.under("addons") for fault in addons.faults_of(spec.addons, spec.network.cni, has_disks))
     yield from (fault.under("hooks") for fault in spec.hooks.faults())
-    for key, value in spec.to_json(secrets=True).items():
+    for key, value in spec.model_dump(mode="json").items():
         if secrecy.MASK in str(value) and secrecy.MASK in secrecy.secrets_in(value):
             yield Fault((key,), f"holds {secrecy.MASK}, which `validate` prints in place of a secret")
 
 
-def _image_checksum(spec: ClusterSpec) -> Iterator[Fault]:
+def _image_checksum(spec: ClusterKeys) -> Iterator[Fault]:
     if isinstance(spec.os, CustomImage) and spec.os.is_url and not spec.os.sha256:
         yield Fault(("os", "sha256"), "is required for an image that is downloaded")
 
 
-def _ranges(spec: ClusterSpec) -> dict[str, IPv4Network]:
+def _ranges(spec: ClusterKeys) -> dict[str, IPv4Network]:
     network = spec.network
     ranges = {"bridge" if network.bridge else "cidr": network.subnet, "pods": network.pods}
     return {key: value for key, value in (ranges | {"services": network.services}).items() if value != "auto"}
 
 
-def _overlaps(spec: ClusterSpec) -> Iterator[Fault]:
+def _overlaps(spec: ClusterKeys) -> Iterator[Fault]:
     ranges = _ranges(spec)
     for first, second in combinations(ranges, 2):
         if ranges[first].overlaps(ranges[second]):
@@ -76,14 +73,14 @@ def _overlaps(spec: ClusterSpec) -> Iterator[Fault]:
             yield Fault(("network", key), rule, (("network", other),))
 
 
-def _dedicated(spec: ClusterSpec) -> Iterator[Fault]:
+def _dedicated(spec: ClusterKeys) -> Iterator[Fault]:
     if spec.etcd.count > MAX_MEMBERS:
         yield Fault(("etcd", "count"), f"must be at most {MAX_MEMBERS}; 1, 3 and 5 are usual")
     if spec.load_balancer.count > MAX_BALANCERS:
         yield Fault(("load_balancer", "count"), "must be 0, 1 or 2: only one serves at a time")
 
 
-def _zones(spec: ClusterSpec) -> Iterator[Fault]:
+def _zones(spec: ClusterKeys) -> Iterator[Fault]:
     names = [zone.name.lower() for zone in spec.zones]
     for index, zone in enumerate(spec.zones):
         if zone.uri and not spec.network.bridge:
@@ -96,7 +93,7 @@ def _zones(spec: ClusterSpec) -> Iterator[Fault]:
             yield Fault(("workers", index, "labels", ZONE_LABEL), "is set by zones; remove one of the two")
 
 
-def _room_for_nodes(spec: ClusterSpec) -> Iterator[Fault]:
+def _room_for_nodes(spec: ClusterKeys) -> Iterator[Fault]:
     nodes = spec.node_count
     if nodes > MAX_NODES:
         yield Fault(("workers",), f"makes {nodes} nodes in all; the limit is {MAX_NODES}")
@@ -115,7 +112,7 @@ def _room_for_nodes(spec: ClusterSpec) -> Iterator[Fault]:
             yield Fault(("network", key), rule)
 
 
-def _node_names(spec: ClusterSpec) -> Iterator[Fault]:
+def _node_names(spec: ClusterKeys) -> Iterator[Fault]:
     pools: dict[str, int] = {}
     owners: dict[str, int] = {}
     for index, pool in enumerate(spec.workers):
@@ -132,7 +129,7 @@ def _node_names(spec: ClusterSpec) -> Iterator[Fault]:
         owners.update(dict.fromkeys(pool.node_names, index))
 
 
-def _pools(spec: ClusterSpec) -> Iterator[Fault]:
+def _pools(spec: ClusterKeys) -> Iterator[Fault]:
     for index, pool in enumerate(spec.workers):
         if len(pool.extra_disks) > MAX_EXTRA_DISKS:
             yield Fault(("workers", index, "extra_disks"), f"lists more than {MAX_EXTRA_DISKS} disks")
@@ -143,14 +140,14 @@ def _pools(spec: ClusterSpec) -> Iterator[Fault]:
             seen.add((taint.key, taint.effect))
 
 
-def _host_names(spec: ClusterSpec) -> Iterator[Fault]:
+def _host_names(spec: ClusterKeys) -> Iterator[Fault]:
     room = MAX_DNS_NAME - MAX_NODE_NAME - len(f".{spec.name}.")
     if len(spec.domain) > room:
         rule = f"must be at most {room} characters, for <node>.{spec.name}.<domain> to fit in DNS"
         yield Fault(("domain",), rule, (("name",),))
 
 
-def warnings_of(spec: ClusterSpec) -> Iterator[str]:
+def warnings_of(spec: ClusterKeys) -> Iterator[str]:
     if spec.control_plane.cpus == 1:
         yield "control_plane.cpus: 1 CPU works, but is slow; kubeadm asks for 2"
     if not spec.schedulable and not spec.worker_count:

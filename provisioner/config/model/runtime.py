@@ -19,8 +19,8 @@ MAX_CA_BYTES = 1 << 20
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
 
 
-def _authority(value: object) -> str:
-    """The certificates themselves, so that the spec no longer needs their file."""
+def _ca_certificates(value: object) -> str:
+    """Read PEM certificates from text or from a file. The spec keeps the text, so the file may go away."""
     content = text(value)
     if "-----BEGIN" not in content:
         path = local_path(value)
@@ -46,7 +46,7 @@ class RegistryMirror(Sparse):
     url: Annotated[str, BeforeValidator(lambda value: urls.has_no_login(urls.url_for_nodes(value)))] = Field(
         description="With a path, such as /v2/project, that is the root of the registry's API."
     )
-    ca: Annotated[str, BeforeValidator(_authority)] | None = setting(None, "A PEM file, or its text.")
+    ca: Annotated[str, BeforeValidator(_ca_certificates)] | None = setting(None, "A PEM file, or its text.")
     username: fields.Words | None = setting(None, "The login's name.")
     password: fields.Words | None = Field(None, description="The login's password or token.", repr=False)
 
@@ -66,7 +66,7 @@ def mirrors(value: object) -> dict[str, RegistryMirror]:
     return parsed
 
 
-def _exception(value: object) -> str:
+def _no_proxy_entry(value: object) -> str:
     if not re.fullmatch(r"[a-z0-9*._:/\[\]-]+", typed := word(value)):
         raise ValueError("must be a host name, a .domain, an address or a range")
     return typed
@@ -84,6 +84,6 @@ class Proxy(Sparse):
     https: _ProxyUrl | None = Field(None, description="For https registries.", repr=False)
     no_proxy: Annotated[
         tuple[str, ...],
-        BeforeValidator(lambda value: each(value, _exception, commas=True)),
+        BeforeValidator(lambda value: each(value, _no_proxy_entry, commas=True)),
         fields.list_of({"type": "string"}),
     ] = setting([], "What to reach directly, beside the cluster's own ranges and names.")

@@ -1,4 +1,4 @@
-"""The base of every mapping in the cluster file."""
+"""The base class of every mapping in the cluster file."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from provisioner.secrecy import masked
 
 S = TypeVar("S", bound="Section")
 
-# Words from other tools that no spelling distance would find.
+# Other tools' words for our keys. They are spelt too differently to be suggested as corrections of a typo.
 _SYNONYMS = {
     "count": ("replicas", "vms", "nodes", "number"),
     "cpus": ("vcpu", "vcpus", "cores"),
@@ -38,12 +38,16 @@ _SYNONYMS = {
 
 
 def setting(default: object, description: str) -> Any:
-    """A key whose default is written, and read, as it would be in the file."""
+    """Declare a key. Its default is written as in the file, and is parsed in the same way."""
     return Field(default, description=description, validate_default=True)
 
 
 class Section(BaseModel):
-    """Frozen. Keys match in any case, an empty value is an omitted one, and a fault is a ConfigError."""
+    """A frozen mapping of the cluster file.
+
+    Keys match in any letter case, an empty value counts as a key that was left out, and a fault raises a
+    `ConfigError`. `example` is shown to a user who writes something other than a mapping.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
@@ -60,6 +64,7 @@ class Section(BaseModel):
 
     @classmethod
     def of(cls: type[S], value: object) -> S:
+        """Build the section from a mapping. If it has a `count`, a number alone stands for that count."""
         if isinstance(value, cls):
             return value
         if "count" in cls.model_fields and isinstance(value, str | int):
@@ -75,6 +80,7 @@ class Section(BaseModel):
 
     @classmethod
     def _match_keys(cls, given: Mapping[str, Any]) -> tuple[dict[str, Any], list[Fault]]:
+        """Rename the given keys to the model's fields. Unknown and repeated keys are returned as faults."""
         fields = {fold(name): name for name in cls.model_fields}
         spellings: dict[str, str] = {}
         faults = []
@@ -88,6 +94,7 @@ class Section(BaseModel):
 
     @classmethod
     def _advice_for(cls, key: str) -> str:
+        """Suggest what the user may have meant by an unknown key."""
         names = list(cls.model_fields)
         meant = next((name for name in names if fold(key) in _SYNONYMS.get(name, ())), None)
         homes = [
@@ -111,7 +118,7 @@ class Section(BaseModel):
 
 
 class Sparse(Section):
-    """Written without the keys that are empty."""
+    """A section whose empty keys are left out when it is written."""
 
     @model_serializer(mode="wrap")
     def _without_empty_keys(self, dump: SerializerFunctionWrapHandler) -> Any:

@@ -40,7 +40,16 @@ def _sha256(value: object) -> str:
 
 
 class CustomImage(Section):
-    """A cloud image of your own."""
+    """A cloud image of your own.
+
+    Attributes:
+        image: An http or https URL, or the path of a file.
+        sha256: The image's checksum. It is required for a URL.
+        like: The supported distribution that the image is built from, such as `debian-13`.
+
+    Raises:
+        ConfigError: A key is unknown or a value is not valid.
+    """
 
     image: Annotated[str, BeforeValidator(_image_source)] = Field(description="A URL or a path.")
     sha256: Annotated[str, BeforeValidator(_sha256)] | None = setting(None, "Required for a URL.")

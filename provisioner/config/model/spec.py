@@ -1,93 +1,74 @@
-"""The cluster as its file describes it."""
+"""`ClusterSpec`: a cluster as its file describes it, with every rule checked."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import BeforeValidator, Field, PrivateAttr
+from pydantic import PrivateAttr
 
 from provisioner import secrecy
-from provisioner.config.model import availability, fields, rules, stored
-from provisioner.config.model.addons import Addons
-from provisioner.config.model.exposure import Expose
-from provisioner.config.model.hooks import Hooks
-from provisioner.config.model.runtime import Proxy, RegistryMirror, mirrors
-from provisioner.config.model.section import Section, setting
-from provisioner.config.model.sections import (
-    ControlPlane,
-    CustomImage,
-    DedicatedNodes,
-    Network,
-    Ssh,
-    WorkerPool,
-    Zones,
-    distribution,
-)
-from provisioner.config.values.scalars import each
+from provisioner.config.model import availability, rules, stored
+from provisioner.config.model.keys import ClusterKeys
 from provisioner.config.yaml.faults import MAX_LISTED, Fault, InvalidSpecError
 from provisioner.config.yaml.tree import KeyPath, follow, without
 from provisioner.config.yaml.writing import dump_yaml
 from provisioner.errors import ConfigError
 
-
-def _operating_system(value: object) -> str | CustomImage:
-    return CustomImage.of(value) if isinstance(value, Mapping | CustomImage) else distribution(value)
-
-
-Pools = Annotated[tuple[WorkerPool, ...], BeforeValidator(lambda value: each(value, WorkerPool.of))]
-Dedicated = Annotated[DedicatedNodes, BeforeValidator(DedicatedNodes.of)]
+# Under these keys a name such as `token` does not mark a secret. A node's label is public, whatever its name.
+_PUBLIC_KEYS = ("workers",)
 
 
-class ClusterSpec(Section):
-    """A Kubernetes cluster on KVM. Only `name` is required."""
+class ClusterSpec(ClusterKeys):
+    """A Kubernetes cluster on KVM. Only `name` is required.
 
-    example = "name: test1"
+    A spec is frozen. The constructor takes the cluster file's keys, with values in any form that the file
+    allows, as in `ClusterSpec(name="test1", workers=2)`. In the attributes, sizes are in bytes.
 
-    version: fields.FormatVersion = setting(1, "The format of this file.")
-    name: fields.ClusterName = Field(description="A DNS label of at most 40 characters.")
-    tags: fields.Tags = setting([], "Words by which --tag selects clusters.")
-    domain: fields.Domain = setting("k8s.internal", "Nodes are <node>.<name>.<domain>.")
-    kubernetes: fields.KubernetesVersion = setting("stable", "stable, a minor version or a release.")
-    os: Annotated[str | CustomImage, BeforeValidator(_operating_system)] = setting(
-        "debian-13", "A distribution, or a cloud image of your own."
-    )
-    control_plane: Annotated[ControlPlane, BeforeValidator(ControlPlane.of)] = setting(
-        {}, "The control-plane nodes."
-    )
-    workers: Pools = setting({}, "A count, one pool, or a list of named pools.")
-    etcd: Dedicated = setting({}, "VMs for etcd alone.")
-    load_balancer: Dedicated = setting({}, "VMs for the API's load balancer alone.")
-    zones: Zones = setting([], "Failure zones to spread the nodes over.")
-    network: Annotated[Network, BeforeValidator(Network.of)] = setting({}, "Address ranges and names.")
-    ssh: Annotated[Ssh, BeforeValidator(Ssh.of)] = setting({}, "The login on each node.")
-    kubeadm: fields.Kubeadm = setting({}, "Overrides for kubeadm's configuration, by kind.")
-    registry_mirrors: Annotated[dict[str, RegistryMirror], BeforeValidator(mirrors)] = setting(
-        {}, "A mirror for each registry."
-    )
-    proxy: Annotated[Proxy, BeforeValidator(Proxy.of)] = setting({}, "The nodes' proxy.")
-    addons: Addons = setting((), "Presets, charts and manifests to install, in order.")
-    hooks: Annotated[Hooks, BeforeValidator(Hooks.of)] = setting({}, "Playbooks of your own.")
-    expose: Annotated[Expose, BeforeValidator(Expose.of)] | None = setting(None, "Ports to open on the host.")
-    autostart: fields.Switch = setting(False, "Whether the cluster starts with the host.")
-    ttl: fields.Lifetime | None = setting(
-        None, "The age, or the date, at which `cleanup --expired` removes the cluster."
-    )
+    Attributes:
+        version: The format of the file, which is 1.
+        name: The cluster's name, a DNS label of at most 40 characters.
+        tags: Words by which commands select clusters.
+        domain: The DNS domain. Nodes are called `<node>.<name>.<domain>`.
+        kubernetes: `stable`, a minor version such as `1.34`, or a release such as `1.34.3`.
+        os: The name of a distribution, or a `CustomImage`.
+        control_plane: The number and size of the control-plane nodes.
+        workers: The pools of workers.
+        etcd: The number of VMs that run only etcd. With none, it runs on the control plane.
+        load_balancer: The number of VMs that run only the API's load balancer.
+        zones: The failure zones that the nodes are spread over.
+        network: The address ranges, the pod network and the bridge.
+        ssh: The login on each node.
+        kubeadm: Overrides for kubeadm's configuration, by the kind of document.
+        registry_mirrors: A mirror for each container registry.
+        proxy: The proxy through which the nodes pull images.
+        addons: The presets, charts and manifests to install, in order.
+        hooks: The user's own playbooks.
+        expose: The ports to open on the host, or None.
+        autostart: Whether the cluster starts with the host.
+        ttl: The age or the date at which the cluster expires, or None.
+
+    Raises:
+        ConfigError: A key is unknown or a value is not valid. One error lists all the faults.
+    """
 
     _notes: tuple[str, ...] = PrivateAttr(())
     _file: Path | None = PrivateAttr(None)
 
     def __init__(self, /, **given: Any) -> None:
-        faults = self._read_what_is_sound(given)
+        faults = self._read_valid_keys(given)
         if vars(self):
             faulty = [fault.path for fault in faults]
             faults += [fault for fault in rules.faults_of(self) if not _follows_from(fault, faulty)]
         if faults:
             raise InvalidSpecError(faults, given)
 
-    def _read_what_is_sound(self, data: dict[str, Any]) -> list[Fault]:
-        """Leave out faulty keys until the rest can be read, so that the rules across keys still run."""
+    def _read_valid_keys(self, data: dict[str, Any]) -> list[Fault]:
+        """Initialise the model without its faulty keys, and return their faults.
+
+        The rules across keys can then still run, so the user learns of all the faults at once.
+        """
         found: list[Fault] = []
         for _ in range(4):
             try:
@@ -102,50 +83,42 @@ class ClusterSpec(Section):
         return found
 
     @property
-    def worker_count(self) -> int:
-        return sum(pool.count for pool in self.workers)
-
-    @property
-    def node_count(self) -> int:
-        return self.control_plane.count + self.worker_count + self.etcd.count + self.load_balancer.count
-
-    @property
-    def member_count(self) -> int:
-        """How many members etcd has."""
-        return self.etcd.count or self.control_plane.count
-
-    @property
-    def schedulable(self) -> bool:
-        """Whether ordinary pods run on the control plane."""
-        wanted = self.control_plane.schedulable
-        return self.worker_count == 0 if wanted == "auto" else wanted
-
-    @property
     def warnings(self) -> tuple[str, ...]:
+        """Messages about what was ignored, and about settings that are valid but probably unintended."""
         return (*self._notes, *rules.warnings_of(self), *availability.warnings_of(self))
 
     @property
     def file(self) -> Path | None:
-        """Where `load` has read it from."""
+        """The file that `load` read the spec from, or None if the spec was built in code."""
         return self._file
 
     def with_file(self, path: Path) -> ClusterSpec:
+        """Return a copy whose `file` is `path`."""
         copy = self.model_copy()
         copy._file = path
         return copy
 
     def with_warnings(self, warnings: Iterable[str]) -> ClusterSpec:
+        """Return a copy that has these warnings in addition to its own."""
         copy = self.model_copy()
         copy._notes = (*self._notes, *warnings)
         return copy
 
     def to_json(self, *, secrets: bool = False) -> dict[str, Any]:
-        """Every key of the file, with the defaults filled in. Credentials are masked unless asked for."""
+        """Return every key of the cluster file as JSON data, with the defaults filled in.
+
+        Args:
+            secrets: Whether to include passwords and tokens. Otherwise they are masked.
+        """
         document = self.model_dump(mode="json")
         return document if secrets else without_secrets(document)
 
     def to_yaml(self, *, secrets: bool = True) -> str:
-        """A cluster file that, with its `secrets`, loads as an equal spec."""
+        """Return the text of a cluster file that loads as an equal spec.
+
+        Args:
+            secrets: Whether to include passwords and tokens. A file in which one is masked cannot be loaded.
+        """
         return dump_yaml(self.to_json(secrets=secrets))
 
     @classmethod
@@ -172,10 +145,15 @@ class ClusterSpec(Section):
 
 
 def without_secrets(document: Mapping[str, Any]) -> dict[str, Any]:
-    """For a spec's JSON. A label is public, whatever it is called."""
-    return {key: secrecy.masked(value, by_name=key != "workers") for key, value in document.items()}
+    """Copy a spec's JSON with its secrets masked."""
+    return {key: secrecy.masked(value, by_name=key not in _PUBLIC_KEYS) for key, value in document.items()}
+
+
+def secrets_of(document: Mapping[str, Any]) -> set[str]:
+    """Collect the secrets in a spec's JSON, so that they can be hidden in messages and logs too."""
+    return secrecy.secrets_in({key: value for key, value in document.items() if key not in _PUBLIC_KEYS})
 
 
 def _follows_from(fault: Fault, faulty: list[KeyPath]) -> bool:
-    """Whether the fault concerns a default that stands in for a faulty key."""
+    """Tell whether a fault arose only because a faulty key was replaced by its default."""
     return any(path[: len(bad)] == bad for path in (fault.path, *fault.involves) for bad in faulty)

@@ -1,4 +1,4 @@
-"""A chart's values, of which no type is known beforehand."""
+"""Parses a Helm chart's values. Their types are not known beforehand, so they follow from the spelling."""
 
 from __future__ import annotations
 
@@ -7,14 +7,14 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from provisioner.config.values.scalars import BOOLEANS, local_path, text
+from provisioner.config.values.scalars import local_path, text
 from provisioner.config.yaml.faults import Faults
 from provisioner.config.yaml.syntax import MAX_DEPTH, TOO_DEEP
-from provisioner.config.yaml.tree import is_bare, is_null
+from provisioner.config.yaml.tree import BOOLEANS, is_bare, is_null
 
 
 def chart_values(value: object) -> dict[str, Any] | str:
-    """A mapping, or the path of a values file."""
+    """Parse a mapping of values, or the path of a values file."""
     if isinstance(value, list | tuple):
         raise ValueError("must be a mapping, or the path of one values file")
     return dict(_typed(value, 0)) if isinstance(value, Mapping) else str(local_path(value))
@@ -34,7 +34,7 @@ def _typed(value: Any, depth: int) -> Any:
 
 
 def _scalar(value: Any) -> Any:
-    """A bare word is a number only if Helm would write that number the same way: not `1.10`, nor `0123`."""
+    """Type one value. It is a number only if Helm would write it back the same, unlike `1.10` and `0123`."""
     if is_null(value):
         return None
     if is_bare(value):

@@ -15,7 +15,7 @@ MAX_CLUSTER_NAME = 40
 MAX_NODE_NAME = 20
 MAX_DNS_NAME = 253
 ZONE_LABEL = "topology.kubernetes.io/zone"
-OLDEST_MINOR = 31  # the first whose kubeadm reads v1beta4
+OLDEST_MINOR = 31  # Kubernetes 1.31 is the first whose kubeadm reads the v1beta4 configuration.
 
 _LABEL = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
 _KUBERNETES_NAME = r"[A-Za-z0-9](?:[A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
@@ -131,7 +131,7 @@ def label_value(value: object) -> str:
 
 
 def zone_name(value: object) -> str:
-    """It becomes a label's value."""
+    """Parse a zone's name. It becomes the value of a node label, so it follows the rule for those."""
     typed = text(value).strip()
     if not re.fullmatch(_KUBERNETES_NAME, typed):
         raise ValueError(f"must be {_KUBERNETES_NAME_RULE}")

@@ -43,7 +43,7 @@ def _lines(content: str) -> list[str]:
 
 
 def _is_key(line: str) -> bool:
-    """Whether the body is a whole series of length-prefixed fields that starts with the key's type."""
+    """Check that a line holds a whole key: base64 of length-prefixed fields, starting with its type."""
     match = _KEY.search(line)
     if not match or re.search(r"[\x00-\x08\x0b-\x1f]", line):
         return False

@@ -41,7 +41,7 @@ def address(value: object) -> IPv4Address:
 
 @dataclass(frozen=True)
 class Span:
-    """From one address to another, both included."""
+    """The addresses from `first` to `last`, both included."""
 
     first: IPv4Address
     last: IPv4Address

@@ -1,4 +1,7 @@
-"""Scalars, lists and mappings as people type them. A parser raises ValueError with the rule broken."""
+"""Parses scalars, lists and mappings as people type them.
+
+Each parser raises a ValueError that states the rule which was broken. The caller adds the key and the line.
+"""
 
 from __future__ import annotations
 
@@ -9,11 +12,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from provisioner.config.yaml.faults import Faults, did_you_mean
-from provisioner.config.yaml.tree import Text, fold, is_null
+from provisioner.config.yaml.tree import BOOLEANS, Text, fold, is_null
 
 T = TypeVar("T")
-
-BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 def text(value: object) -> str:
@@ -27,7 +28,9 @@ def text(value: object) -> str:
 
 
 def word(value: object) -> str:
-    """Text in which letter case and the kind or amount of space mean nothing."""
+    """Parse text in which letter case and spacing do not matter. Returns it in lower case, with single
+    spaces.
+    """
     typed = " ".join(text(value).split())
     return typed.lower() if typed.isascii() else typed
 
@@ -55,7 +58,7 @@ def choice(value: object, choices: Collection[str]) -> str:
 
 
 def local_path(value: object) -> Path:
-    """An absolute path. A relative one starts at the file in which it was written."""
+    """Parse a path and make it absolute. A relative path starts at the folder of the file that names it."""
     typed = text(value).strip()
     if not typed or re.search(r"[\x00-\x1f]", typed):
         raise ValueError("is not a path")
@@ -67,12 +70,15 @@ def local_path(value: object) -> Path:
 
 
 def missing_file(path: Path) -> str | None:
+    """Return the message for a file that cannot be read, or None if it can."""
     usable = os.path.isfile(path) and os.access(path, os.R_OK)  # noqa: PTH113
     return None if usable else f"there is no readable file at {path}"
 
 
 def each(value: Any, parse: Callable[[Any], T], *, commas: bool = False) -> tuple[T, ...]:
-    """Parse a list's items. One item stands for a list of one, or with `commas` for several."""
+    """Parse each item of a list. A single item counts as a list, and with `commas` text is split at its
+    commas.
+    """
     if commas and isinstance(value, str):
         return tuple(parse(part.strip()) for part in value.split(",") if part.strip())
     faults, parsed = Faults(), []

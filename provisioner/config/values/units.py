@@ -30,8 +30,11 @@ _DATE = re.compile(
 
 
 def size(value: object, *, least: int, bare_limit: int, reason: str = "") -> int:
-    """Bytes, in whole MiB. A bare number is GiB up to `bare_limit`; above it another unit was meant."""
-    if isinstance(value, int) and value >= MIB:  # from Python, where sizes are bytes
+    """Parse a size into bytes, rounded up to whole MiB.
+
+    A number without a unit is GiB. Above `bare_limit` it is refused, because another unit was surely meant.
+    """
+    if isinstance(value, int) and value >= MIB:  # A Python caller gives sizes in bytes.
         if value % MIB:
             raise ValueError("a size in bytes must be a whole number of MiB")
         amount = value
@@ -59,7 +62,11 @@ def _typed_size(typed: str, bare_limit: int) -> int:
 
 
 def format_size(amount: int) -> str:
-    """In the largest unit that gives a whole number."""
+    """Write a size in the largest unit that gives a whole number, such as `2GiB` or `1536MiB`.
+
+    Args:
+        amount: The size in bytes. It is rounded down to whole MiB.
+    """
     for unit, factor in (("TiB", TIB), ("GiB", GIB)):
         if amount and amount % factor == 0:
             return f"{amount // factor}{unit}"
@@ -82,7 +89,11 @@ def duration(value: object) -> timedelta:
 
 
 def lifetime(value: object) -> timedelta | datetime:
-    """A `ttl`: an age, or a moment. Where it is in doubt, a cluster must not expire sooner than was meant."""
+    """Parse a `ttl`, which is an age or a date.
+
+    A cluster must never expire sooner than was meant. So a date alone means the end of that day, and an
+    ambiguous unit is refused.
+    """
     if isinstance(value, timedelta):
         return duration(value)
     typed = word(value)
@@ -112,7 +123,17 @@ def format_lifetime(ttl: timedelta | datetime) -> str:
 
 
 def parse_duration(typed: str) -> timedelta:
-    """Read `90s`, `10m`, `8h`, `2d`, `1w` or `1h30m`."""
+    """Read a duration as the cluster file and `--timeout` take it.
+
+    Args:
+        typed: Text such as `90s`, `10m`, `8h`, `2d`, `1w` or `1h30m`.
+
+    Returns:
+        The duration, rounded up to whole seconds.
+
+    Raises:
+        ConfigError: The text is not a duration with a unit, or is zero, or is longer than 3650 days.
+    """
     try:
         return duration(typed)
     except ValueError as error:

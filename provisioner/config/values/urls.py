@@ -14,12 +14,13 @@ from provisioner.config.values.scalars import text
 _LIBVIRT_URI = re.compile(
     r"(?P<driver>\w+)(?:\+(?P<transport>\w+))?://(?P<host>[^/]*)(?P<path>/[^?]*)(?:\?(?P<query>.*))?"
 )
-# A name that starts with a dash would be one of ssh's options.
+# No name may start with a dash, because ssh would take it for an option.
 _SSH_HOST = re.compile(
     r"(?:(?P<user>\w[\w.-]*)@)?(?:(?P<name>\w[\w.-]*)|\[(?P<v6>[0-9a-fA-F:.]+)\])(?::(?P<port>[0-9]{1,5}))?",
     re.ASCII,
 )
-# A zone's URI is read back from libvirt's metadata, so none of these may name a program to run.
+# A zone's URI is read back from libvirt's metadata, which other users can write. So no parameter is allowed
+# that names a program to run.
 _SSH_PARAMETERS = ("keyfile", "no_verify", "no_tty", "socket", "proxy", "mode")
 
 
@@ -38,7 +39,11 @@ def libvirt_uri(value: object) -> str:
 
 
 def ssh_host(uri: str) -> SshHost | None:
-    """None for this machine. Raises ValueError for a URI that cannot be used."""
+    """Return the SSH host in a libvirt URI, or None if the URI means this machine.
+
+    Raises:
+        ValueError: provisioner cannot use this URI.
+    """
     parts = _LIBVIRT_URI.fullmatch(uri)
     if parts is None or parts["driver"] not in ("qemu", "test") or not uri.isprintable():
         raise ValueError("is not the URI of libvirt's QEMU driver")

@@ -1,7 +1,8 @@
-"""Reads YAML into a tree of text, remembering each key's line and bounding the work."""
+"""Reads YAML into a tree of text, and remembers each key's line. Limits keep a huge file from hanging it."""
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -10,24 +11,46 @@ from typing import Any
 
 import yaml
 
-from provisioner.config.yaml.decoding import MAX_VALUES, read_text
 from provisioner.config.yaml.faults import Place, printable
-from provisioner.config.yaml.syntax import LOADER, MAX_DEPTH, TOO_DEEP, syntax_error
+from provisioner.config.yaml.syntax import (
+    LOADER,
+    MAX_DEPTH,
+    NOT_UTF8,
+    TOO_DEEP,
+    UNDECODABLE,
+    decode,
+    syntax_error,
+)
 from provisioner.config.yaml.tree import KeyPath, Text, dotted, is_null
 from provisioner.errors import ConfigError
 
+MAX_BYTES = 1024**2
+MAX_VALUES = 10_000
 MAX_CHARACTERS = 2 * 1024**2
 
 _STANDARD_TAG = re.compile(r"!|tag:yaml\.org,2002:(str|int|float|bool|null|map|seq|merge)")
+# The first alternative steps over an escaped backslash, after which `u` is an ordinary letter.
+_SURROGATE_PAIR = re.compile(r"\\\\|(\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})")
 
 
 @dataclass
 class Document:
+    """A parsed file.
+
+    Attributes:
+        data: Mappings, lists and `Text` scalars.
+        places: Where each value was written.
+        faults: The line and the message of each fault that did not stop the reading.
+        repeated: The keys that were given twice.
+        templates: The top-level keys that hold an anchor which is used elsewhere.
+        warnings: Messages about what was ignored.
+    """
+
     data: Any
     places: dict[KeyPath, Place]
-    faults: list[tuple[int, str]] = field(default_factory=list)  # by line; they did not stop the reading
+    faults: list[tuple[int, str]] = field(default_factory=list)
     repeated: list[KeyPath] = field(default_factory=list)
-    templates: set[str] = field(default_factory=set)  # top-level keys that hold an anchor in use
+    templates: set[str] = field(default_factory=set)
     warnings: list[str] = field(default_factory=list)
 
 
@@ -38,25 +61,43 @@ class _Node:
 
 
 def read_document(path: Path) -> Document:
-    text, damaged = read_text(path)
-    return parse_document(text, str(path), path.absolute().parent, damaged=damaged)
-
-
-def parse_document(
-    text: str, source: str, folder: Path, *, damaged: bool = False, max_values: int = MAX_VALUES
-) -> Document:
+    """Read a YAML or JSON file. Raises a ConfigError if it cannot be read or parsed."""
     try:
-        return _Reader(text, source, folder, damaged, max_values).read()
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"{path}: cannot be read: {getattr(error, 'strerror', error)}") from None
+    if len(content) > MAX_BYTES:
+        raise ConfigError(f"{path}: is larger than 1 MiB, the limit for a cluster file")
+    return parse_document(_json_as_yaml(decode(content)), str(path), path.absolute().parent)
+
+
+def _json_as_yaml(text: str) -> str:
+    """Respell the two things that JSON allows and YAML does not, keeping each line in its place.
+
+    They are a tab at the start of a line outside the braces, and an emoji that is escaped in two halves.
+    """
+    if not text.lstrip().startswith("{"):
+        return text
+    text = re.sub(r"(?m)^ *\t[ \t]*", " ", text)
+    return _SURROGATE_PAIR.sub(lambda found: json.loads(f'"{found[1]}"') if found[1] else found[0], text)
+
+
+def parse_document(text: str, source: str, folder: Path, *, max_values: int = MAX_VALUES) -> Document:
+    """Parse YAML text. Messages call it `source`, and relative paths in it start at `folder`."""
+    try:
+        return _Reader(text, source, folder, max_values).read()
     except (yaml.YAMLError, UnicodeError) as error:
         raise syntax_error(error, text, source) from None
 
 
 class _Reader:
-    """Works from the parser's events, so that a limit stops it before the rest is parsed."""
+    """Builds a document from the parser's events, so that it can stop at a limit without parsing the rest."""
 
-    def __init__(self, text: str, source: str, folder: Path, damaged: bool, max_values: int) -> None:
+    def __init__(self, text: str, source: str, folder: Path, max_values: int) -> None:
         self.events: Iterator[Any] = yaml.parse(str(text), Loader=LOADER)
-        self.source, self.folder, self.damaged, self.max_values = source, folder, damaged, max_values
+        self.source, self.folder, self.max_values = source, folder, max_values
+        self.has_undecodable_bytes = UNDECODABLE in text
         self.document = Document(None, {})
         self.anchors: dict[str, tuple[KeyPath, _Node]] = {}
         self.values = self.characters = 0
@@ -84,11 +125,11 @@ class _Reader:
         if isinstance(event, yaml.AliasEvent):
             return self._alias(str(event.anchor), line)
         if event.tag and not _STANDARD_TAG.fullmatch(event.tag):
-            # Neither a tag nor an alias is named, as it may be a password that starts with that character.
+            # The message does not quote the tag, because it may be a password that starts with `!`.
             self._fault(line, path, "starts with !, and tags are not supported; quote it if it is text")
         if isinstance(event, yaml.ScalarEvent):
-            if self.damaged and "\ufffd" in event.value:
-                self._fault(line, path, "has bytes that are not UTF-8; save the file as UTF-8")
+            if self.has_undecodable_bytes and UNDECODABLE in event.value:
+                self._fault(line, path, NOT_UTF8)
             quoted = bool(event.style) or (event.tag or "").endswith(("!", ":str"))
             node = _Node(line, Text.of(event.value, quoted=quoted, folder=self.folder))
         elif isinstance(event, yaml.SequenceStartEvent):
@@ -137,7 +178,7 @@ class _Reader:
         return merged | own
 
     def _expand(self, node: _Node, line: int, path: KeyPath) -> Any:
-        """Plain data, in which each use of an anchor is a copy of its own."""
+        """Turn nodes into plain data. Each alias becomes a copy, so that `--set` changes only one."""
         size = len(node.value) + (len(str(path[-1])) if path else 0)
         self._count(line, path, characters=size)
         self.document.places[path] = Place(self.source, line)

@@ -1,4 +1,4 @@
-"""Faults in a spec, and how they are put to the person who wrote it."""
+"""Faults in a spec, and the messages that explain them to its author."""
 
 from __future__ import annotations
 
@@ -18,29 +18,42 @@ MAX_SHOWN = 80
 
 @dataclass(frozen=True)
 class Fault:
+    """One thing that is wrong in a spec.
+
+    Attributes:
+        path: The key that is at fault.
+        rule: What is wrong, as the end of a sentence about that key.
+        involves: The other keys that contribute to the fault.
+        of_key: Whether the key's name is wrong. Its value is then not shown, because it might be a secret.
+    """
+
     path: KeyPath
     rule: str
-    involves: tuple[KeyPath, ...] = ()  # the other keys from which the fault follows
-    of_key: bool = False  # The key is at fault, so nothing tells whether its value is a secret.
+    involves: tuple[KeyPath, ...] = ()
+    of_key: bool = False
 
     def under(self, *parent: str | int) -> Fault:
+        """Return the same fault as seen from an enclosing mapping, with `parent` in front of its path."""
         return replace(self, path=(*parent, *self.path))
 
 
 @dataclass(frozen=True)
 class Place:
-    """Where a value came from: a file and line, or an option."""
+    """Where a value came from: a line of a file, or a command-line option.
+
+    If the file is another tool's, `key` is the name that the value has there.
+    """
 
     source: str
     line: int | None = None
-    key: str | None = None  # its key there, where that is not the cluster file's
+    key: str | None = None
 
     def __str__(self) -> str:
         return f"{self.source}, line {self.line}" if self.line else self.source
 
 
 class InvalidSpecError(ConfigError, ValueError):
-    """Faults by key. As a ValueError it passes through pydantic, which adds the keys above it."""
+    """Carries faults. It is also a ValueError, so that pydantic catches it and adds the enclosing keys."""
 
     def __init__(self, faults: Sequence[Fault], data: Any = None) -> None:
         super().__init__(summary([describe(fault, data, {})[1] for fault in faults]))
@@ -51,10 +64,11 @@ class InvalidSpecError(ConfigError, ValueError):
 
 
 class Faults(list[Fault]):
-    """Gathers the faults of a value's parts, so that one does not hide the next."""
+    """Collects the faults in the parts of a value, so that the first does not hide the others."""
 
     @contextmanager
     def at(self, *path: str | int) -> Iterator[None]:
+        """Record a ValueError that the block raises as a fault at `path`, and carry on."""
         try:
             yield
         except InvalidSpecError as error:
@@ -68,7 +82,7 @@ class Faults(list[Fault]):
 
 
 def describe(fault: Fault, data: Any, places: Mapping[KeyPath, Place]) -> tuple[int, str]:
-    """The fault's line number, and a message with its place, key, value and rule."""
+    """Return the fault's line number, and a message that gives its place, key, value and rule."""
     walked, rest, value = follow(data, fault.path)
     path = (*walked, *rest)
     known = next((path[:end] for end in range(len(path), -1, -1) if path[:end] in places), None)
@@ -100,12 +114,13 @@ def summary(messages: Sequence[str]) -> str:
 
 
 def shown(value: object) -> str:
+    """Quote a user's value for a message, without any secret in it."""
     return f'"{printable(scrub_typed(str(value)))}"'
 
 
 def printable(text: str) -> str:
-    """Short, on one line, and with invisible characters spelt out."""
-    text = scrub(text, prose=False)  # A secret that has been cut in two can no longer be told.
+    """Make text fit for a message: short, on one line, and with invisible characters escaped."""
+    text = scrub(text, prose=False)  # This comes first, as a secret is not recognised once it is cut short.
     short = text if len(text) <= MAX_SHOWN else text[:MAX_SHOWN] + "..."
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in short)
 

@@ -1,4 +1,4 @@
-"""What a file holds before it is given a meaning: mappings, lists, and scalars as they were typed."""
+"""Helpers for a parsed file before it is validated: mappings, lists, and scalars as they were typed."""
 
 from __future__ import annotations
 
@@ -7,11 +7,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+# The keys and list indexes that lead from the top of a document to one value.
 KeyPath = tuple[str | int, ...]
+
+BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 class Text(str):
-    """A scalar from a file. Its key decides its type, so `1.40` and `0123` lose nothing."""
+    """A scalar exactly as the file has it. Its key decides its type later, so `1.40` does not become 1.4.
+
+    It remembers whether it was quoted, and the folder of its file, where a relative path starts.
+    """
 
     quoted = False
     folder = Path()
@@ -24,6 +30,7 @@ class Text(str):
 
 
 def is_bare(value: object) -> bool:
+    """Tell whether a value was written in a file without quotes."""
     return isinstance(value, Text) and not value.quoted
 
 
@@ -36,12 +43,12 @@ def is_empty(value: object) -> bool:
 
 
 def fold(key: object) -> str:
-    """The form in which `control_plane`, `Control-Plane` and `controlPlane` are one key."""
+    """Normalise a key, so that `control_plane`, `Control-Plane` and `controlPlane` are the same."""
     return re.sub(r"[-_ ]", "", str(key)).lower()
 
 
 def find_key(mapping: Mapping[Any, Any], key: object) -> Any:
-    """`key` as this mapping spells it, or None."""
+    """Return `key` as this mapping spells it, or None if the mapping lacks it."""
     if key in mapping:
         return key
     wanted = fold(key)
@@ -49,12 +56,16 @@ def find_key(mapping: Mapping[Any, Any], key: object) -> Any:
 
 
 def follow(data: Any, path: KeyPath) -> tuple[KeyPath, KeyPath, Any]:
-    """Walk `path` as far as it goes: the part walked as `data` spells it, the rest, and the value there."""
+    """Follow `path` into `data` as far as it exists.
+
+    Returns:
+        The steps that exist, as `data` spells them; the steps that do not; and the last value reached.
+    """
     walked: KeyPath = ()
     for position, step in enumerate(path):
         if isinstance(data, list | tuple):
             key = step if isinstance(step, int) and step < len(data) else None
-        elif step == 0:  # one item may stand for a list of one
+        elif step == 0:  # A file may give a single item in place of a list of one.
             continue
         else:
             key = find_key(data, step) if isinstance(data, Mapping) else None
@@ -65,7 +76,7 @@ def follow(data: Any, path: KeyPath) -> tuple[KeyPath, KeyPath, Any]:
 
 
 def without(data: Any, path: KeyPath) -> Any:
-    """A copy of `data` that lacks the last mapping key on `path`, which `follow` gave."""
+    """Copy `data` without the last mapping key on `path`. The path must be spelt as `follow` returns it."""
     while path and isinstance(path[-1], int):
         path = path[:-1]
     if not path:
@@ -79,4 +90,5 @@ def without(data: Any, path: KeyPath) -> Any:
 
 
 def dotted(path: KeyPath) -> str:
+    """Write a path as messages show it, such as `workers[0].count`."""
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")

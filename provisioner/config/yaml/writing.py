@@ -1,4 +1,4 @@
-"""Writes YAML that means the same to every reader."""
+"""Writes YAML that every parser reads alike, by quoting any text that could be taken for another type."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ from typing import Any
 
 import yaml
 
-from provisioner.config.values.scalars import BOOLEANS
+from provisioner.config.yaml.tree import BOOLEANS
 
+# Text that no YAML parser takes for a number or a date. All other text is quoted.
 _UNMISTAKABLE = re.compile(r"[A-Za-z/][A-Za-z0-9_./-]*|[0-9]+[MGT]iB|[0-9.]+/[0-9]+")
 
 

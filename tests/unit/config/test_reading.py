@@ -31,7 +31,10 @@ SAME = {
     "utf-16-be without a mark": CLEAN.encode("utf-16-be"),
     "utf-32": CLEAN.encode("utf-32"),
     "latin-1 in a comment": "# é\n".encode("latin-1") + CLEAN.encode(),
+    "cp1252 in a comment": "# “é” \N{EN DASH} €\r\n".encode("cp1252") + CLEAN.encode(),
+    "json with tabs, saved on windows": AS_JSON.replace("\n", "\r\n").encode("utf-16"),
     "json with tabs and surrogate pairs": AS_JSON,
+    "json with tabs around it": f"\n\t{AS_JSON}\n\t\n",
     "json with a bare version": AS_JSON.replace('"1.40"', "1.40"),
     "document markers": f"---\n{CLEAN}...\n",
     "a last, empty document": f"{CLEAN}---\n",
@@ -60,6 +63,11 @@ def test_a_variant_loads_as_the_clean_file_does(file, variant):
 @pytest.mark.parametrize("name", ["123", "0123", "no", "1e3", "0x1f", "2024-01-02"])
 def test_a_name_is_what_was_typed(file, name):
     assert file.load_with(f"name: {name}").name == name
+
+
+def test_a_backslash_in_json_stays_a_backslash(file):
+    tags = ("\\ud83d\\ude80", "\\🚀", "a/b")
+    assert file.load(json.dumps({"name": "a", "tags": tags}).replace("/", "\\/")).tags == tags
 
 
 def test_label_values_are_what_was_typed(file):
@@ -93,6 +101,7 @@ def test_a_misspelt_key_is_not_taken_for_an_anchor_holder(file):
         ("- name: a\n", "must be a mapping"),
         ("", "name: is required"),
         ("name: a\ntags: [é]\n".encode("latin-1"), "line 2: tags[0]: has bytes that are not UTF-8"),
+        (b"name: a\r\nos: x\r\ntags: \x01\r\n", "line 3: has a character that is not text"),
         (b"PK\x03\x04\x14\x00", "line 1: has a character that is not text"),
     ],
 )

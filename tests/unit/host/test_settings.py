@@ -6,6 +6,7 @@ import pytest
 
 from provisioner.errors import ConfigError
 from provisioner.host.settings import Settings, load_settings
+from provisioner.host.settings_file import read_settings_file
 
 
 @pytest.fixture(autouse=True)
@@ -76,7 +77,7 @@ def test_a_named_file_must_exist_but_may_be_empty(tmp_path, monkeypatch):
         (b"subnets: [10.0.0.0/8]", "single value"),
         (b"- accel", "not a mapping"),
         (b"\taccel: kvm", "line 1: not valid YAML"),
-        (b"accel: \xff", "not valid YAML"),
+        (b"accel: \xff", "line 1: accel has bytes that are not UTF-8"),
         (b"[" * 5000, "not valid YAML"),
         (b"#" * 70000, "over 64 KiB"),
     ],
@@ -139,3 +140,9 @@ def test_the_pace_comes_from_a_flag_a_variable_or_the_file(config, monkeypatch):
     monkeypatch.setenv("PROVISIONER_PACE", "normal")
     assert load_settings().pace == "normal"
     assert load_settings(pace="auto").pace == "auto"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_the_file_is_read_however_it_was_saved(tmp_path, encoding):
+    (path := tmp_path / "saved.yml").write_bytes("# café\r\naccel: tcg\r\n".encode(encoding))
+    assert read_settings_file(path, ["accel"], required=True)["accel"].text == "tcg"

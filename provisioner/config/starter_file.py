@@ -1,4 +1,4 @@
-"""The file that `init` writes."""
+"""The starter file, which `provisioner init` writes."""
 
 from __future__ import annotations
 
@@ -58,7 +58,14 @@ workers:                      # one pool, or a list of pools, each with a name
 
 
 def starter(name: str) -> str:
-    """A commented cluster file that deploys as it is."""
+    """Return the text of a commented cluster file that can be deployed as it is.
+
+    Args:
+        name: The cluster's name.
+
+    Raises:
+        ConfigError: The name is not a DNS label of at most 40 characters.
+    """
     try:
         name = names.cluster_name(name)
     except ValueError as error:
