@@ -12,7 +12,7 @@ from provisioner.errors import HypervisorError, RefusedError
 from provisioner.hypervisor.calls import Connections, calling
 from provisioner.hypervisor.documents import Documents
 from provisioner.hypervisor.domains import Domains
-from provisioner.hypervisor.hotplug import Loans
+from provisioner.hypervisor.hotplug import Hotplug
 from provisioner.hypervisor.images import Images
 from provisioner.hypervisor.networks import Networks
 from provisioner.hypervisor.snapshots import Snapshots
@@ -41,7 +41,7 @@ class Hypervisor:
         self.storage = Storage(self._connection)
         self.images = Images(self.storage)
         self.documents = Documents(self._connections)
-        self.loans = Loans(self._connections)
+        self.loans = Hotplug(self._connections)
         self.snapshots = Snapshots(self._connections)
 
     def close(self) -> None:

@@ -79,7 +79,7 @@ class Domains:
         with calling(f"take the lock {name}"):
             try:
                 return UUID(
-                    self._connection.createXML(render("lease", name=name, holder=holder), flags).UUIDString()
+                    self._connection.createXML(render("lock", name=name, holder=holder), flags).UUIDString()
                 )
             except libvirt.libvirtError as error:
                 taken = error.get_error_code() == libvirt.VIR_ERR_OPERATION_FAILED and name in str(error)
@@ -96,7 +96,7 @@ class Domains:
         return UUID(root.findtext("uuid")), root.findtext("description", "")
 
     def release(self, lease: UUID) -> None:
-        """If this fails, the lease still ends with the connection. But that may be late, hence two tries."""
+        """End a lock. It ends with the connection anyway, but that may be much later, so this tries twice."""
         with contextlib.suppress(libvirt.libvirtError):
             Deadline().retry(lambda: self._get(lease).destroy(), libvirt.libvirtError, tries=2)
 

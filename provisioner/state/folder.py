@@ -22,7 +22,7 @@ from provisioner.config.yaml.tree import dotted
 from provisioner.errors import ConflictError
 from provisioner.plan.model.records import Place
 from provisioner.state import files, stored_spec
-from provisioner.waiting import Deadline
+from provisioner.waiting import Deadline, Pending
 
 VERSION = 1
 STATE = "state.json"
@@ -190,29 +190,27 @@ class Folder:
 
         The lock is on the directory itself, so that it can be deleted by the holder and leaves no file.
         """
-        held: list[int] = []
 
-        def pending() -> str | None:
+        def try_lock() -> int | Pending:
             if create:
                 self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             descriptor, reason = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY), None
             try:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 if os.path.samestat(os.fstat(descriptor), self.path.stat()):
-                    held.append(descriptor)
-                    return None
+                    return descriptor
             except BlockingIOError:
                 reason = on_wait()
             except FileNotFoundError:
                 pass
             os.close(descriptor)
-            return reason or f"another command is working in {self.path}"
+            return Pending(reason or f"another command is working in {self.path}")
 
-        deadline.wait(pending, interval=0.2)
+        held = deadline.wait_for(try_lock, interval=0.2)
         try:
-            yield held[0]
+            yield held
         finally:
-            os.close(held[0])
+            os.close(held)
 
     def remove(self) -> None:
         """state.json goes last: until then, a later clean-up still knows the folder."""
