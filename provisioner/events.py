@@ -7,11 +7,25 @@ from dataclasses import dataclass
 from typing import Literal
 
 EventKind = Literal["phase", "info", "node", "transfer", "warning"]
+NodeState = Literal["working", "done"]
 
 
 @dataclass(frozen=True)
 class Event:
-    """One step of progress. A `transfer` counts `done` of `total` bytes of the file named by `message`."""
+    """One step of progress.
+
+    Attributes:
+        kind: What the event reports: a phase that begins, general information, the state of a node,
+            the progress of a file transfer, or a warning.
+        message: The text for people. It is the name of the phase or file for those kinds.
+        cluster: The cluster that the command works on.
+        phase: The phase that is running.
+        node: The node that the event concerns.
+        done: The bytes that a transfer has moved so far.
+        total: The size of the transfer in bytes, if it is known.
+        state: For a `node` event, whether the node has reached what the command wanted of it.
+        description: For a `phase` event, what the phase does.
+    """
 
     kind: EventKind
     message: str
@@ -20,12 +34,16 @@ class Event:
     node: str | None = None
     done: int | None = None
     total: int | None = None
+    state: NodeState | None = None
+    description: str | None = None
 
     def __str__(self) -> str:
         where = " ".join(part for part in (self.cluster, self.node) if part)
         text = f"warning: {self.message}" if self.kind == "warning" else self.message
         if self.kind == "transfer" and self.done is not None:
             text += f" {100 * self.done // self.total}%" if self.total else f" {self.done >> 20} MiB"
+        if self.description:
+            text += f" ({self.description})"
         return f"{where}: {text}" if where else text
 
 

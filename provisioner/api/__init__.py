@@ -2,17 +2,17 @@
 
 from provisioner.api.cluster import Cluster
 from provisioner.api.host import Host, connect, doctor
+from provisioner.cluster.health.status import NodeStatus, Status
+from provisioner.cluster.tunnels import Tunnel
+from provisioner.deploy.runner import Deployment
 from provisioner.host.checks import Finding
 from provisioner.images.prune import Pruned
 from provisioner.kube.etcd import EtcdMember
 from provisioner.kube.serving import CertificateRequest
-from provisioner.operations.access import Tunnel
-from provisioner.operations.batch import Deployment
 from provisioner.operations.certs import Certificate
 from provisioner.operations.cleanup import Removal
 from provisioner.operations.load_image import LoadedImages
 from provisioner.operations.snapshot import Snapshot
-from provisioner.operations.status import NodeStatus, Status
 from provisioner.plan.changes import Change
 from provisioner.plan.cluster import Plan
 from provisioner.plan.model.records import Exposure, Image

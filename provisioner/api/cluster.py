@@ -7,7 +7,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
-from provisioner.api.sessions import open_session
+from provisioner.clock import now
+from provisioner.cluster import tunnels
+from provisioner.cluster.health.status import Status, current
+from provisioner.cluster.selection import NodeSelector
+from provisioner.cluster.tunnels import Tunnel
+from provisioner.deploy.runner import Deployment
 from provisioner.events import OnEvent
 from provisioner.host.settings import Settings
 from provisioner.operations import (
@@ -23,16 +28,12 @@ from provisioner.operations import (
     snapshot,
     status,
 )
-from provisioner.operations.access import Tunnel
-from provisioner.operations.batch import Deployment
 from provisioner.operations.certs import Certificate
 from provisioner.operations.cleanup import Removal
 from provisioner.operations.load_image import LoadedImages
-from provisioner.operations.power import Choice
 from provisioner.operations.snapshot import Snapshot
-from provisioner.operations.status import Status
 from provisioner.plan.model.records import ClusterRecord
-from provisioner.session.session import Session, now
+from provisioner.session.session import Session, open_session
 
 
 class Cluster:
@@ -61,18 +62,18 @@ class Cluster:
     @property
     def kubeconfig(self) -> Path:
         with self._session() as session:
-            return access.kubeconfig(session.find(self.name))
+            return access.kubeconfig(session.hosts.find(self.name))
 
     @property
     def exposed_kubeconfig(self) -> Path:
         """For the address under `expose`."""
         with self._session() as session:
-            return access.kubeconfig(session.find(self.name), exposed=True)
+            return access.kubeconfig(session.hosts.find(self.name), exposed=True)
 
     def install_kubeconfig(self, *, exposed: bool = False) -> Path:
         """Copy it into ~/.kube, from where `cleanup` removes it."""
         with self._session() as session:
-            return access.install_kubeconfig(session.find(self.name), exposed=exposed)
+            return access.install_kubeconfig(session.hosts.find(self.name), exposed=exposed)
 
     @contextmanager
     def tunnel(self, port: int = 0) -> Iterator[Tunnel]:
@@ -80,8 +81,10 @@ class Cluster:
         with ExitStack() as stack:
             # The block's own errors are not ours to explain.
             session = stack.enter_context(open_session(self._settings, self.name, explained=False))
-            with session.explaining():
-                opened = stack.enter_context(access.tunnel(session, session.find(self.name).record, port))
+            with session.report.explaining():
+                opened = stack.enter_context(
+                    tunnels.tunnel(session, session.hosts.find(self.name).record, port)
+                )
             yield opened
 
     def load_image(
@@ -100,12 +103,12 @@ class Cluster:
     def ssh_command(self, node: str | None = None, command: Sequence[str] = ()) -> list[str]:
         """The arguments that run `command`, or a shell, on `node` or else the first that is running."""
         with self._session() as session:
-            return access.ssh_command(session.find(self.name), node, _listed(command))
+            return access.ssh_command(session.hosts.find(self.name), node, _listed(command))
 
     def status(self, *, patient: bool = False) -> Status:
         """Unless `patient`, a server that takes more than a few seconds counts as down."""
         with self._session() as session:
-            return status.current(session.find(self.name), session.site, patient=patient)
+            return current(session.hosts.find(self.name), session.site, patient=patient)
 
     def wait(
         self,
@@ -145,7 +148,9 @@ class Cluster:
     ) -> None:
         """Power on, and return once all that runs is Ready."""
         with self._session(on_event, timeout, cancel) as session:
-            power.start(session, self.name, Choice(_listed(nodes), _listed(zones)), overcommit=overcommit)
+            power.start(
+                session, self.name, NodeSelector(_listed(nodes), _listed(zones)), overcommit=overcommit
+            )
 
     def stop(
         self,
@@ -158,7 +163,7 @@ class Cluster:
     ) -> None:
         """Shut down cleanly."""
         with self._session(on_event, timeout, cancel) as session:
-            power.stop(session, self.name, Choice(_listed(nodes), _listed(zones)))
+            power.stop(session, self.name, NodeSelector(_listed(nodes), _listed(zones)))
 
     def kill(
         self,
@@ -171,7 +176,7 @@ class Cluster:
     ) -> None:
         """Pull the plug."""
         with self._session(on_event, timeout, cancel) as session:
-            power.kill(session, self.name, Choice(_listed(nodes), _listed(zones)))
+            power.kill(session, self.name, NodeSelector(_listed(nodes), _listed(zones)))
 
     def disconnect(
         self,
@@ -184,7 +189,7 @@ class Cluster:
     ) -> None:
         """Pull the network cable."""
         with self._session(on_event, timeout, cancel) as session:
-            power.disconnect(session, self.name, Choice(_listed(nodes), _listed(zones)))
+            power.disconnect(session, self.name, NodeSelector(_listed(nodes), _listed(zones)))
 
     def reconnect(
         self,
@@ -197,7 +202,7 @@ class Cluster:
     ) -> None:
         """Plug the cable in, and return once all that is connected is Ready."""
         with self._session(on_event, timeout, cancel) as session:
-            power.reconnect(session, self.name, Choice(_listed(nodes), _listed(zones)))
+            power.reconnect(session, self.name, NodeSelector(_listed(nodes), _listed(zones)))
 
     def replace(
         self,
@@ -288,7 +293,7 @@ class Cluster:
 
     def snapshots(self) -> list[Snapshot]:
         with self._session() as session:
-            return snapshot.snapshots(session, session.find(self.name))
+            return snapshot.snapshots(session, session.hosts.find(self.name))
 
     def create_snapshot(
         self,

@@ -10,25 +10,27 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from provisioner.api.cluster import Cluster
-from provisioner.api.sessions import open_session
+from provisioner.clock import now
+from provisioner.cluster.health.status import Status
 from provisioner.config import ClusterSpec, CustomImage, load
-from provisioner.deploy import planning
-from provisioner.deploy.options import Wishes
+from provisioner.deploy import runner
+from provisioner.deploy.options import Options
+from provisioner.deploy.runner import Deployment
 from provisioner.errors import ConfigError, ProvisionerError, RefusedError
 from provisioner.events import OnEvent
 from provisioner.host.checks import Finding
 from provisioner.host.settings import Settings, load_settings
-from provisioner.images import archives, bake, prune
+from provisioner.images import archives, prune
 from provisioner.images.prune import Pruned
-from provisioner.operations import batch, preview, status
-from provisioner.operations.batch import Deployment
+from provisioner.operations import build_image, deploy
+from provisioner.operations import plan as preview
+from provisioner.operations import status as listing
 from provisioner.operations.doctor import examine
-from provisioner.operations.status import Status
 from provisioner.plan.cluster import Plan
 from provisioner.plan.model.records import Image
 from provisioner.plan.model.seen import SeenCluster, SeenHost
-from provisioner.session.link import Link
-from provisioner.session.session import Session, now
+from provisioner.session.hosts import Link
+from provisioner.session.session import Session, open_session
 
 SpecOrFile = ClusterSpec | str | os.PathLike[str]
 
@@ -75,7 +77,7 @@ class Host:
         loaded = _spec(spec)
         with self._session(loaded.name, on_event, timeout) as session:
             plan = preview.preview(session, loaded, overcommit=overcommit)
-            session.warn(*plan.warnings)
+            session.report.warn(*plan.warnings)
             return plan
 
     def plan_all(
@@ -133,11 +135,11 @@ class Host:
         def one(spec: ClusterSpec) -> Deployment:
             try:
                 with self._session(spec.name, on_event, timeout, cancel) as session:
-                    return batch.deploy_one(session, spec, Wishes(overcommit, yes))
+                    return runner.deploy(session, spec, Options(overcommit, yes))
             except ProvisionerError as error:
                 return Deployment(spec.name, None, False, (), error)
 
-        return batch.deploy_all(_specs(specs), one, parallel, cancel)
+        return deploy.deploy_all(_specs(specs), one, parallel, cancel)
 
     def cluster(self, name: str) -> Cluster:
         """A handle. Whether the cluster exists shows when it is used."""
@@ -149,7 +151,7 @@ class Host:
     ) -> list[Cluster]:
         """All clusters, or only those with one of `tags`, past their `ttl`, or of this user."""
         with self._session() as session:
-            moment, user, found = now(), session.site.user(), _tagged(session.links.look(), tags)
+            moment, user, found = now(), session.site.user(), _tagged(session.hosts.look(), tags)
         return [
             Cluster(self.settings, record.name, chosen_as=record)
             for record in (cluster.record for cluster in found)
@@ -161,8 +163,8 @@ class Host:
         """The clusters are asked together."""
         with self._session() as session:
             user = session.site.user()
-            return status.statuses(
-                _tagged(session.look_for(lambda record: record.owner == user), tags), session.site
+            return listing.statuses(
+                _tagged(session.hosts.look_for(lambda record: record.owner == user), tags), session.site
             )
 
     def images(self) -> list[Image]:
@@ -180,11 +182,8 @@ class Host:
     ) -> Image:
         """The node image of upstream's newest files, baked unless it is in the cache already."""
         spec = ClusterSpec(name="image", os=os, kubernetes=kubernetes)
-        with self._session(None, on_event, timeout, cancel) as session, session.phase("image"):
-            accel = planning.choose_accel(session)
-            self.settings.cache_dir.mkdir(parents=True, exist_ok=True)
-            session.start_log(self.settings.cache_dir / "logs", "image-build")
-            return bake.bake(session, spec.os, spec.kubernetes, accel, self.settings.pace)
+        with self._session(None, on_event, timeout, cancel) as session:
+            return build_image.build(session, spec.os, spec.kubernetes)
 
     def export_image(
         self,

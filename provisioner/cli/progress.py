@@ -68,18 +68,20 @@ class _Board:
                 self._steps.console.print(str(event), style="yellow" if event.kind == "warning" else None)
 
     def _step(self, event: Event) -> None:
-        if (
-            event.kind == "phase"
-            and (builder := self._lines.pop((event.cluster, "builder"), None)) is not None
-        ):
-            self._steps.remove_task(builder)
+        if event.kind == "phase":
+            self._drop_finished(event.cluster)
         key = event.cluster, event.node
         if key not in self._lines:
             self._lines[key] = self._steps.add_task("", total=1)
         # A line's clock shows how long its present step has taken.
         self._steps.reset(self._lines[key], description=("  " if event.node else "") + str(event))
-        if event.message in ("Ready", "joined", "off"):
+        if event.state == "done":
             self._steps.update(self._lines[key], completed=1)
+
+    def _drop_finished(self, cluster: str | None) -> None:
+        finished = {task.id for task in self._steps.tasks if task.finished}
+        for key in [key for key, task in self._lines.items() if key[0] == cluster and task in finished]:
+            self._steps.remove_task(self._lines.pop(key))
 
     def _transfer(self, event: Event) -> None:
         key = event.cluster, event.message

@@ -1,4 +1,4 @@
-"""The refusals of a cluster on an existing bridge that take a look at the hosts themselves."""
+"""Checks that an existing bridge is there, and that no other machine on it has the cluster's addresses."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ def check(session: Session, plan: Plan) -> None:
     if (segment := plan.record.segment) is None:
         return
     hint = "choose another network.bridge.range"
-    for uri, there in session.hosts.items():
+    for uri, there in session.each_host.items():
         require_bridge(there, segment, uri)
         if own := [address.ip for address in facts.addresses(there.site.run) if address.ip in segment.range]:
             raise ConflictError(f"the range {segment.range} holds {own[0]}, which is a host's own", hint=hint)

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from functools import partial
 from ipaddress import IPv4Address
 
-from provisioner.cluster.guests import Guests, Member, members
+from provisioner.cluster.remote.guests import Guests
+from provisioner.cluster.remote.vms import Vm, vms_of
 from provisioner.errors import GuestError
 from provisioner.guest import certificates, kubeadm
 from provisioner.host import forwarders
@@ -20,16 +21,16 @@ from provisioner.state.credentials import renewal
 CERTIFICATE = f"{kubeadm.PKI}/apiserver.crt"
 
 
-def check(session: Session, cluster: SeenCluster) -> None:
+def check_ports_free(session: Session, cluster: SeenCluster) -> None:
     record = cluster.record
-    if record.exposure and _is_home(cluster):
+    if record.exposure and _is_on_first_host(cluster):
         exposure.check_free(record.exposure, forwarders.survey(session.site, record.uuid))
 
 
-def bring_back(session: Session, cluster: SeenCluster) -> None:
+def restart_forwarders(session: Session, cluster: SeenCluster) -> None:
     record = cluster.record
-    if record.exposure and _is_home(cluster):
-        first = [vm.address for vm in members(cluster.control_plane)] or [Addresses.of(record).node(0)]
+    if record.exposure and _is_on_first_host(cluster):
+        first = [vm.address for vm in vms_of(cluster.control_plane)] or [Addresses.of(record).node(0)]
         forward(session, record, first[0])
 
 
@@ -37,11 +38,14 @@ def forward(session: Session, record: ClusterRecord, node: IPv4Address) -> bool:
     return forwarders.converge(session.site, record.uuid, exposure.forwards(record, node))
 
 
-def certify(guests: Guests, servers: Sequence[Member], address: IPv4Address) -> bool:
-    """For a cluster that was exposed after its first deploy. An API server takes up a new file by itself."""
+def certify(guests: Guests, servers: Sequence[Vm], address: IPv4Address) -> bool:
+    """Add `address` to the API servers' certificates that lack it, and return whether any did.
 
-    def lacking(vm: Member) -> str | None:
-        pem = certificates.served(guests.session.site, vm.address, API_SERVER_PORT, guests.tuning.request)
+    They lack it if the cluster was exposed after its first deploy. An API server reloads the file by itself.
+    """
+
+    def lacking(vm: Vm) -> str | None:
+        pem = certificates.served(guests.site, vm.address, API_SERVER_PORT, guests.tuning.request)
         served = renewal.parse(pem or "")
         return (
             None
@@ -49,24 +53,25 @@ def certify(guests: Guests, servers: Sequence[Member], address: IPv4Address) -> 
             else f"{vm.name} does not serve {address}"
         )
 
-    def widen(vm: Member) -> None:
-        old = renewal.parse(certificates.read(guests.shell(vm)).get(CERTIFICATE, ""))
+    def add_address(vm: Vm) -> None:
+        old = renewal.parse(certificates.read(guests.shells.of(vm)).get(CERTIFICATE, ""))
         if old and address in renewal.addresses_in(old):
             return
         if old is None or (new := renewal.renewed(guests.folder.pki, old, also_for=address)) is None:
             raise GuestError(
                 f"{CERTIFICATE} is not the cluster's own, so {address} cannot be added", node=vm.name
             )
-        certificates.write(guests.shell(vm), {CERTIFICATE: new})
+        certificates.write(guests.shells.of(vm), {CERTIFICATE: new})
 
     behind = [vm for vm in servers if lacking(vm)]
     for vm in behind:
-        guests.session.say(f"adding {address} to the API server's certificate", vm.name)
-        guests.retry([vm], partial(widen, vm))
+        guests.report.say(f"adding {address} to the API server's certificate", vm.name)
+        guests.waiter.retry([vm], partial(add_address, vm))
     for vm in behind:
-        guests.until([vm], partial(lacking, vm))
+        guests.waiter.until([vm], partial(lacking, vm))
     return bool(behind)
 
 
-def _is_home(cluster: SeenCluster) -> bool:
+def _is_on_first_host(cluster: SeenCluster) -> bool:
+    """The forwarders run on the first of a cluster's hosts."""
     return not cluster.record.hosts or cluster.record.hosts[0] == cluster.here

@@ -1,4 +1,7 @@
-"""Brings back keys that are gone from a cluster's folder, or damaged there. The nodes trust no others."""
+"""Brings back keys that are gone from a cluster's folder, or damaged there.
+
+New keys would be of no use, as the nodes trust only the ones that they were made with.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,8 @@ from contextlib import closing
 from pathlib import Path
 
 from provisioner.cluster import removal
-from provisioner.cluster.guests import guests_of, members
+from provisioner.cluster.remote.guests import deployed_guests
+from provisioner.cluster.remote.vms import vms_of
 from provisioner.errors import ConflictError, GuestError
 from provisioner.guest import kubeadm, login_files, seed
 from provisioner.plan.model import names
@@ -23,14 +27,14 @@ SEED_LIMIT = 16 << 20
 
 
 def lost(cluster: SeenCluster) -> list[Path]:
-    """What `recover` would bring back. It raises the refusals that need no look into a node."""
+    """List what `recover` would bring back. This raises those of its errors that need no login to a node."""
     folder = Folder(cluster.record.folder)
     if not cluster.nodes:
         return []
     _check_login(cluster)
     found = [folder.host_key(node.record.name) for node in _without_host_key(cluster)]
     for pair, faulty in pki.broken_pairs(folder.pki).items():
-        _holders(cluster, pair, faulty)
+        _nodes_with_copy(cluster, pair, faulty)
         found += faulty
     for leaf in pki.ADMINISTRATORS:
         found += [path for path in pki.faulty(folder.pki, leaf) if path not in found]
@@ -55,7 +59,9 @@ def recover_ssh(session: Session, cluster: SeenCluster, leaving: Collection[str]
             pool.start()
         if key := pool and seed.host_key_in(pool.read(names.seed_volume(name), SEED_LIMIT) or b""):
             files.write(folder.host_key(name), key)
-            session.warn(f"{folder.host_key(name)} was gone or damaged, and is fetched back from {name}")
+            session.report.warn(
+                f"{folder.host_key(name)} was gone or damaged, and is fetched back from {name}"
+            )
         elif name in leaving:
             folder.host_key(name).unlink(missing_ok=True)
         else:
@@ -63,7 +69,7 @@ def recover_ssh(session: Session, cluster: SeenCluster, leaving: Collection[str]
                 f"{folder.host_key(name)} is gone or damaged, and so is the copy on the seed disk of {name}",
                 hint=f"restore it from a copy, or run `provisioner replace {cluster.record.name} {name}`",
             )
-    host_keys = {vm.address: keys.ssh_key(folder.host_key(vm.name)).public for vm in members(cluster.nodes)}
+    host_keys = {vm.address: keys.ssh_key(folder.host_key(vm.name)).public for vm in vms_of(cluster.nodes)}
     known = login_files.known_hosts(host_keys)
     if set(known.encode().splitlines()) <= set(key_pairs.content(folder.known_hosts).splitlines()):
         return bool(nodes)
@@ -71,11 +77,11 @@ def recover_ssh(session: Session, cluster: SeenCluster, leaving: Collection[str]
 
 
 def try_recover_pki(session: Session, cluster: SeenCluster) -> None:
-    """For a command that needs only some of the keys, and names one that it then lacks."""
+    """Only warn of a failure. The command may not need the lost key, and names it later if it does."""
     try:
         recover_pki(session, cluster)
     except ConflictError as error:
-        session.warn(error.cause)
+        session.report.warn(error.cause)
 
 
 def recover_pki(session: Session, cluster: SeenCluster) -> bool:
@@ -83,11 +89,11 @@ def recover_pki(session: Session, cluster: SeenCluster) -> bool:
     broken = pki.broken_pairs(folder.pki)
     for pair, faulty in broken.items():
         holder = _fetch(session, cluster, pair, faulty)
-        session.warn(f"{_listed(faulty)} was gone or damaged, and is fetched back from {holder}")
+        session.report.warn(f"{_listed(faulty)} was gone or damaged, and is fetched back from {holder}")
     leaves = {leaf: faulty for leaf in pki.ADMINISTRATORS if (faulty := pki.faulty(folder.pki, leaf))}
     for leaf, faulty in leaves.items():
         pki.issue(folder.pki, leaf)
-        session.warn(f"{_listed(faulty)} was gone or damaged, and is issued anew by the cluster's CA")
+        session.report.warn(f"{_listed(faulty)} was gone or damaged, and is issued anew by the cluster's CA")
     if pki.ADMIN in leaves:
         kubeconfigs.rewrite(cluster.record)
     return bool(broken or leaves)
@@ -98,11 +104,11 @@ def _fetch(session: Session, cluster: SeenCluster, pair: pki.Pair, faulty: Seque
     folder = Folder(cluster.record.folder)
     left = {part for name in pair if (part := key_pairs.in_file(folder.pki / name))}
     reason = "no node has one that fits"
-    with closing(guests_of(session, cluster)) as guests:
-        for vm in members(_holders(cluster, pair, faulty)):
+    with closing(deployed_guests(session, cluster)) as guests:
+        for vm in vms_of(_nodes_with_copy(cluster, pair, faulty)):
             try:
                 found = {
-                    name: guests.shell(vm)
+                    name: guests.shells.of(vm)
                     .run(shlex.join(["cat", f"{kubeadm.PKI}/{name}"]), root=True)
                     .encode()
                     for name in pair
@@ -119,7 +125,7 @@ def _fetch(session: Session, cluster: SeenCluster, pair: pki.Pair, faulty: Seque
     raise _refusal(cluster, faulty, reason)
 
 
-def _holders(cluster: SeenCluster, pair: pki.Pair, faulty: Sequence[Path]) -> list[SeenNode]:
+def _nodes_with_copy(cluster: SeenCluster, pair: pki.Pair, faulty: Sequence[Path]) -> list[SeenNode]:
     if pair[0] == pki.ETCD_CA_KEY and cluster.layout.etcd is Role.ETCD:
         raise _refusal(cluster, faulty, "no node has the key of etcd's CA where etcd has VMs of its own")
     if running := [node for node in cluster.control_plane if node.reachable]:

@@ -16,12 +16,12 @@ from provisioner.session.session import Session
 
 def remove_nodes(session: Session, nodes: Sequence[SeenNode], reason: str) -> None:
     for node in nodes:
-        session.say(f"removed, as {reason}", node.record.name)
+        session.report.done(f"removed, as {reason}", node.record.name)
         remove_node(session, node.cluster, node.record.name)
 
 
 def remove_node(session: Session, cluster: ClusterRecord, name: str) -> None:
-    """The disks go first: once a VM is gone, a rerun might not know of them."""
+    """The disks are deleted before the VM. Once the VM is gone, a second run might not know of them."""
     vm = names.vm_uuid(cluster.uuid, name)
     session.hypervisor.domains.kill(vm)
     for pool in pools(session, cluster).values():
@@ -34,12 +34,12 @@ def remove_node(session: Session, cluster: ClusterRecord, name: str) -> None:
 
 def pools(session: Session, cluster: ClusterRecord) -> dict[str | None, Pool]:
     """The cluster's pool on each host that has one."""
-    found = {uri: pool(there, cluster.name, cluster.uuid) for uri, there in session.hosts.items()}
+    found = {uri: pool(there, cluster.name, cluster.uuid) for uri, there in session.each_host.items()}
     return {uri: each for uri, each in found.items() if each}
 
 
 def pool(session: Session, name: str, uuid: UUID) -> Pool | None:
-    """On one host. A pool that someone has undefined is defined again, as its disks are still there."""
+    """Find the cluster's pool on one host. If someone has undefined it, define it again over its disks."""
     storage = session.hypervisor.storage
     found = storage.find(names.pool_uuid(uuid))
     if found is None and (folder := stray_folder(session, name, uuid)):
@@ -48,7 +48,7 @@ def pool(session: Session, name: str, uuid: UUID) -> Pool | None:
 
 
 def stray_folder(session: Session, name: str, uuid: UUID) -> Path | None:
-    """Where the disks of a cluster with no pool are: where its VMs have them, or else in the usual place."""
+    """Find the disks of a cluster that has no pool: where its VMs have them, or else in the usual place."""
     wanted = names.pool_folder(name, uuid)
     for domain in session.hypervisor.domains.all():
         for file in map(Path, domain.files):

@@ -28,7 +28,7 @@ _ABSENT = ("not found", "no chart version found", "no chart name found", "404", 
 
 
 def digest(release: Release) -> str:
-    """Of all that goes into it. A remote file counts by its address, so that nothing is fetched to tell."""
+    """Digest all that goes into a release. A remote file counts by its address, so nothing is fetched."""
     source = release.source
     parts = [release.namespace, source.chart, source.repo, source.version, source.manifest]
     state = hashlib.sha256(json.dumps([parts, release.values, release.objects]).encode())
@@ -46,7 +46,7 @@ def digest(release: Release) -> str:
 
 
 def refuse_holding(releases: Sequence[Release], folder: Path) -> None:
-    """Helm packs all of a chart's folder into the release."""
+    """Refuse a local chart that contains `folder`: Helm packs all of a chart's files into the release."""
     for release in releases:
         if _is_local(chart := release.source.chart) and folder.is_relative_to(str(chart)):
             raise ConfigError(
@@ -56,11 +56,12 @@ def refuse_holding(releases: Sequence[Release], folder: Path) -> None:
 
 
 def due(releases: Sequence[Release], installed: Mapping[str, Installed]) -> list[Release]:
+    """List the releases that are new, have changed, or failed the last time."""
     return [each for each in releases if installed.get(each.name) != Installed(each.namespace, digest(each))]
 
 
 def unwanted(releases: Sequence[Release], installed: Mapping[str, Installed]) -> list[str]:
-    """The last installed first. One that moves to another namespace is removed, and installed again."""
+    """List the releases to remove, the latest first. One that moves to another namespace is among them."""
     wanted = {(release.name, release.namespace) for release in releases}
     return [name for name, each in reversed(list(installed.items())) if (name, each.namespace) not in wanted]
 
@@ -127,8 +128,8 @@ class Charts:
                 return Chart(Path(source.chart))
             chart_files.copy(Path(source.chart), folder := Path(tempfile.mkdtemp(dir=self._scratch.name)))
             return Chart(folder)
-        self._session.say(f"fetching the chart of {release.name}")
-        # A login is for its own server's eyes.
+        self._session.report.say(f"fetching the chart of {release.name}")
+        # A login must not be sent to the mirror.
         mirror = None if source.login else self._session.settings.mirror
         if mirror and source.chart.startswith("oci://"):
             with sources.downloader(self._session) as client:

@@ -3,12 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import Path
 
 
 @dataclass(frozen=True)
-class Wishes:
-    """`replace`, `wake` and `upgrade_only` are as in plan.request.Request.
-    Without `addons`, those are left as they are. `command` is what other commands are told is running."""
+class Options:
+    """The flags of `deploy`, and what `replace` and `upgrade` add to them.
+
+    Attributes:
+        overcommit: Whether the nodes may take more memory than the host has left.
+        yes: Whether nodes may be removed, rebooted or upgraded.
+        replace: The nodes that are to get a new VM.
+        wake: Whether nodes that are off are started.
+        upgrade_only: The nodes that an upgrade is limited to, or None for all.
+        addons: Whether the add-ons are brought up to date.
+        command: The name under which other commands see this one.
+        folder: The cluster's folder, if it is known beforehand.
+    """
 
     overcommit: bool = False
     yes: bool = False
@@ -17,3 +28,4 @@ class Wishes:
     upgrade_only: frozenset[str] | None = None
     addons: bool = True
     command: str = "deploy"
+    folder: Path | None = None

@@ -2,35 +2,56 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Any
 
-from provisioner.cluster.guests import Guests, Member, members
+from provisioner.cluster.remote.guests import Guests, guests_of
+from provisioner.cluster.remote.vms import Vm, vm_of, vms_of
 from provisioner.config import ClusterSpec
-from provisioner.deploy import planning
 from provisioner.deploy.charts import Charts
-from provisioner.deploy.options import Wishes
+from provisioner.deploy.options import Options
+from provisioner.deploy.planning import Planner
 from provisioner.plan.cluster import Plan
+from provisioner.plan.membership import Leaver
 from provisioner.plan.nodes import Node
+from provisioner.session.reporter import Reporter
 from provisioner.session.session import Session
 from provisioner.state.folder import Folder, State
 
 
 @dataclass
 class Run:
-    """`spec` is as asked for, with an exact Kubernetes version; the plan's has every choice made.
+    """One deploy, from its first plan to its end.
 
-    `dead` tells, for each node that this run has booted or removed, by when all on it had ended.
+    Attributes:
+        session: The command's connections, deadline and reporter.
+        planner: Makes the plan anew.
+        spec: The spec as it was asked for, with an exact Kubernetes version.
+        plan: The latest plan. Its own spec has every choice made, such as the subnet.
+        changed: Whether anything has been changed so far.
+        stopped_at: For each node that this run has booted or removed, a time by which all of its old
+            processes had ended.
+        worked: The names of the phases that have run, as against those that had no work.
     """
 
     session: Session
+    planner: Planner
     spec: ClusterSpec
     plan: Plan
-    wishes: Wishes
     changed: bool = False
-    dead: dict[str, datetime] = field(default_factory=dict)
+    stopped_at: dict[str, datetime] = field(default_factory=dict)
+    worked: set[str] = field(default_factory=set)
+
+    @property
+    def options(self) -> Options:
+        return self.planner.options
+
+    @property
+    def report(self) -> Reporter:
+        return self.session.report
 
     @property
     def folder(self) -> Folder:
@@ -38,58 +59,45 @@ class Run:
 
     @property
     def new_nodes(self) -> list[Node]:
-        """Those that have not been Ready yet. The others' insides are left alone."""
+        """The nodes that have not been Ready yet."""
         return [node for node in self.plan.awake if not node.provisioned]
 
     @property
-    def api_server(self) -> Member:
-        """A control-plane node that stays, and has been Ready if any has."""
+    def api_server(self) -> Vm:
+        """A control-plane node that stays in the cluster. One that has been Ready is preferred."""
         candidates = [node for node in self.plan.control_plane if node.name not in self.plan.resting]
-        return members([max(candidates, key=lambda node: (node.provisioned, node.seen is not None))])[0]
+        return vm_of(max(candidates, key=lambda node: (node.provisioned, node.seen is not None)))
+
+    @property
+    def begins_upgrade(self) -> bool:
+        """Whether there are nodes to upgrade, and libvirt still has the cluster at its old version."""
+        plan = self.plan
+        return bool(plan.upgrading and plan.seen and plan.seen.record.kubernetes != plan.record.kubernetes)
+
+    def etcd_vms(self, leavers: Sequence[Leaver]) -> list[Vm]:
+        """The VMs that may run a member of etcd, among the nodes that stay and these `leavers`."""
+        staying = vms_of(node for node in self.plan.awake if node.seen)
+        leaving = vms_of(each for each in leavers if each.reachable or not each.early)
+        return [vm for vm in (*staying, *leaving) if vm.role is self.plan.layout.etcd]
 
     @cached_property
     def guests(self) -> Guests:
-        plan = self.plan
-        return Guests(
-            self.session,
-            self.folder,
-            plan.spec.ssh.user,
-            plan.record.accel,
-            plan.addresses.endpoint,
-            plan.record.pace,
-        )
+        return guests_of(self.session, self.plan.record, self.plan.spec)
 
     @cached_property
     def charts(self) -> Charts:
         return Charts(self.session)
 
     def replan(self) -> None:
-        self.plan = planning.plan(self.session, self.spec, self.wishes)
+        self.plan = self.planner.plan(self.spec)
 
     def state(self) -> State:
         record = self.plan.record
         return self.folder.read() or State(record.uuid, record.name, (self.session.hypervisor.uri,))
 
     def update(self, **changes: Any) -> None:
+        """Change fields of the folder's `state.json`."""
         self.changed |= self.folder.write(replace(self.state(), **changes))
-
-    def remember_plan(self) -> None:
-        """From here on, any deploy finishes what this one has begun."""
-        plan, state = self.plan, self.state()
-        places = {each.name: each.place for each in plan.leaving} | {n.name: n.place for n in plan.nodes}
-        self.update(
-            spec=plan.spec.to_json(secrets=True),
-            uris=plan.record.hosts or state.uris,
-            mirror=self.session.settings.mirror or state.mirror,
-            addons=state.addons if plan.founded else {},
-            hooked=() if self.new_nodes else state.hooked,
-            initialised=plan.founded,
-            places=places,
-            leaving=frozenset(each.name for each in plan.leaving if each.early),
-            changing=state.changing
-            or bool(self.new_nodes or plan.leaving or plan.resizing or plan.upgrading),
-        )
-        self.wishes = replace(self.wishes, replace=frozenset())
 
     def close(self) -> None:
         for name in ("guests", "charts"):

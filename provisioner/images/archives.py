@@ -28,7 +28,7 @@ _CUT_OR_DAMAGED = (EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError)
 
 
 def find(session: Session, digest: str) -> Image:
-    """By its digest, or the start of it."""
+    """Find a cached image by its digest, or by the start of it."""
     every = session.hypervisor.images.all()
     matches = [image for image in every if digest and image.digest.startswith(digest.lower())]
     if len(matches) != 1:
@@ -46,8 +46,8 @@ def export(session: Session, digest: str, path: Path, *, overwrite: bool) -> Ima
     pool = session.hypervisor.images.ensure_pool(session.settings.pool_dir)
     name, manifest = images.disk_name(image.digest), images.manifest_of(image)
     size, checksum = pool.file_size(name), hashlib.sha256()
-    progress = image_cache.reporter(session, path.name, size)
-    with session.phase("export"), files.exporting(path) as file:
+    progress = image_cache.transfer_progress(session, path.name, size)
+    with session.report.phase("export"), files.exporting(path) as file:
         _add(file, MANIFEST, manifest)
         start = file.tell() + file.write(_header(DISK, size))
 
@@ -86,7 +86,7 @@ def import_(session: Session, path: Path) -> Image:
             image_cache.upload(session, pool, images.disk_name(image.digest), disk, size)
             return image
 
-        with session.phase("import"):
+        with session.report.phase("import"):
             return image_cache.add(session, image.digest, fill)
 
 
@@ -108,7 +108,10 @@ def _verify(session: Session, tar: tarfile.TarFile, path: Path) -> tuple[Image, 
         manifest = member(MANIFEST, _foreign(path))[0].read(images.MANIFEST_LIMIT)
         disk, size = member(DISK, damaged)
         sums = member(SUMS, damaged)[0].read(images.MANIFEST_LIMIT)
-        checksum, progress = hashlib.sha256(), image_cache.reporter(session, f"check {path.name}", size)
+        checksum, progress = (
+            hashlib.sha256(),
+            image_cache.transfer_progress(session, f"check {path.name}", size),
+        )
         while block := disk.read(_BLOCK):
             checksum.update(block)
             progress(disk.tell())

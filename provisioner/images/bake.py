@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from provisioner.clock import now
 from provisioner.hypervisor import images
 from provisioner.hypervisor.storage import Pool
 from provisioner.images import builder, image_cache, sources
 from provisioner.plan.images import RECIPE
 from provisioner.plan.model.records import Accel, Image, Pace
-from provisioner.session.session import Session, now
+from provisioner.session.session import Session
 
 DISK_SIZE = 8 << 30
 
@@ -23,7 +24,7 @@ def bake(session: Session, os: sources.Os, kubernetes: str, accel: Accel, pace: 
         payload = {program.name: client.fetch(program) for program in recipe.programs}
 
     def fill(pool: Pool) -> Image:
-        session.say(
+        session.report.say(
             f"baking a node image of {recipe.os} with Kubernetes {recipe.kubernetes}; this is done once"
         )
         name = images.disk_name(recipe.digest)

@@ -8,7 +8,10 @@ from contextlib import closing
 from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
 
-from provisioner.cluster.guests import Guests, Member
+from provisioner.cluster import power
+from provisioner.cluster.remote import booting
+from provisioner.cluster.remote.guests import open_guests
+from provisioner.cluster.remote.vms import Vm
 from provisioner.errors import HypervisorError
 from provisioner.guest import login_files, registries, seed
 from provisioner.hypervisor import images
@@ -23,6 +26,7 @@ from provisioner.session.session import Session
 from provisioner.state import files
 from provisioner.state.credentials import keys
 from provisioner.state.folder import Folder
+from provisioner.waiting import Pending
 
 NAME = "builder"
 CPUS = 2
@@ -42,17 +46,17 @@ def run(
     name, tuning = names.builder(recipe.digest), tuning_for(accel, pace)
     uuid = names.shared_uuid(name)
     cidr = _create_network(session, name)
-    member = Member(NAME, uuid, addresses.Addresses(cidr).node(0))
+    vm = Vm(NAME, uuid, addresses.Addresses(cidr).node(0))
     with tempfile.TemporaryDirectory(prefix="provisioner-") as scratch:
         folder = Folder(Path(scratch))
         key, host_key = keys.ssh_key(folder.key), keys.ssh_key(folder.path / "host_key")
         values = variables(recipe, session.settings.mirror)
-        _write_access(folder, member.address, host_key.public, values, session.site.jump)
+        _write_access(folder, vm.address, host_key.public, values, session.site.jump)
         identity = seed.Seed(
             name,
             NAME,
             NAME,
-            member.address,
+            vm.address,
             addresses.Addresses(cidr),
             NAME,
             [key.public],
@@ -64,30 +68,34 @@ def run(
             seed_path = pool.upload(images.seed_name(recipe.digest), iso, size)
 
         cpus = min(CPUS, tuning.max_cpus or CPUS)
-        machine = Machine(name, uuid, accel, cpus, MEMORY, name, member.address, (disk,), seed_path)
+        machine = Machine(name, uuid, accel, cpus, MEMORY, name, vm.address, (disk,), seed_path)
         session.hypervisor.domains.create_transient(machine)
-        with closing(Guests(session, folder, NAME, accel, pace=pace)) as guests:
-            guests.wait_for_ssh([member])
-            guests.play("bake.yml", [member], tuning.bake)
+        with closing(open_guests(session, folder, NAME, accel, pace)) as guests:
+            booting.wait_for_ssh(guests.shells, guests.waiter, session.report, [vm])
+            guests.playbooks.run("bake.yml", [vm], tuning.bake)
     # Sealing ends with a sync, but only a shutdown leaves the file system clean.
-    guests.shut_down([member])
+    power.shut_down(
+        session.hypervisor.domains, session.report, session.deadline.or_within(tuning.shutdown), [vm]
+    )
 
 
 def _create_network(session: Session, name: str) -> IPv4Network:
-    def pick() -> IPv4Network:
-        return addresses.free_subnet(session.survey(), name, session.settings.subnets, ())
+    """Take a free subnet. If another process takes it at the same moment, take the next."""
 
-    cidr = pick()
-    while True:
+    def pick() -> IPv4Network:
+        return addresses.free_subnet(session.hosts.survey(), name, session.settings.subnets, ())
+
+    def attempt() -> IPv4Network | Pending:
+        cidr = pick()
         try:
             session.hypervisor.networks.create_transient(Network(name, names.shared_uuid(name), cidr))
         except HypervisorError:
-            lost, cidr = cidr, pick()
-            if cidr == lost:
+            if pick() == cidr:
                 raise
-            session.deadline.check("others keep taking each free subnet")
-        else:
-            return cidr
+            return Pending("others keep taking each free subnet")
+        return cidr
+
+    return session.deadline.wait_for(attempt, interval=0)
 
 
 def variables(recipe: Recipe, mirror: str | None) -> dict[str, object]:

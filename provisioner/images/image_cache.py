@@ -17,14 +17,15 @@ from provisioner.plan.model import names
 from provisioner.plan.model.records import Image
 from provisioner.plan.model.seen import SeenNode
 from provisioner.session.session import Session
+from provisioner.waiting import Pending
 
 REPORT_EVERY = 4 << 20
 
 
 def add(session: Session, digest: str, fill: Callable[[Pool], Image]) -> Image:
-    """`fill` makes the image's disk, unless the cache has it by the time the lock is ours."""
+    """Add an image. `fill` makes its disk, unless another process has added the image in the meantime."""
     cache = session.hypervisor.images
-    with lease(session, digest):
+    with lock(session, digest):
         if image := cache.get(digest):
             return image
         pool = cache.ensure_pool(session.settings.pool_dir)
@@ -47,7 +48,7 @@ def copy(source: Session, target: Session, image: Image) -> None:
 
     def fill(pool: Pool) -> Image:
         name, cache = images.disk_name(image.digest), source.settings.cache_dir
-        source.say(f"copying the node image to {target.hypervisor.uri}")
+        source.report.say(f"copying the node image to {target.hypervisor.uri}")
         cache.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=cache) as file:
             source.hypervisor.images.ensure_pool(source.settings.pool_dir).download(name, file.write)
@@ -56,8 +57,7 @@ def copy(source: Session, target: Session, image: Image) -> None:
             upload(target, pool, name, file, size)
         return image
 
-    if target.hypervisor.images.get(image.digest) is None:
-        add(target, image.digest, fill)
+    add(target, image.digest, fill)
 
 
 def sweep_abandoned(session: Session) -> None:
@@ -70,14 +70,14 @@ def sweep_abandoned(session: Session) -> None:
     )
     networked = {name.removeprefix(names.BUILDER_PREFIX) for name in ours}
     for digest in hypervisor.images.unfinished() | hypervisor.images.seeded() | networked:
-        if held := _try_lease(session, digest):
+        if held := _try_lock(session, digest):
             try:
                 _sweep(session, digest)
             finally:
                 hypervisor.domains.release(held)
 
 
-def _try_lease(session: Session, digest: str) -> UUID | None:
+def _try_lock(session: Session, digest: str) -> UUID | None:
     domains, name = session.hypervisor.domains, names.bake_lock(digest)
     # A libvirtd that has crashed forgets which VMs were to end with their owners.
     if (held := domains.lease_holder(name)) and facts.has_ended(held[1]):
@@ -86,31 +86,32 @@ def _try_lease(session: Session, digest: str) -> UUID | None:
 
 
 @contextmanager
-def lease(session: Session, digest: str) -> Iterator[None]:
-    held: list[UUID] = []
+def lock(session: Session, digest: str) -> Iterator[None]:
+    """Keep every other process, of any user, from baking or removing this image."""
 
-    def pending() -> str | None:
-        if taken := _try_lease(session, digest):
-            held.append(taken)
-            return None
-        session.say_once(f"waiting for another process's bake, which holds the VM {names.bake_lock(digest)}")
-        return "another process is baking the node image"
+    def attempt() -> UUID | Pending:
+        if taken := _try_lock(session, digest):
+            return taken
+        session.report.say_once(
+            f"waiting for another process's bake, which holds the VM {names.bake_lock(digest)}"
+        )
+        return Pending("another process is baking the node image")
 
-    session.deadline.wait(pending)
+    held = session.deadline.wait_for(attempt)
     try:
         yield
     finally:
-        session.hypervisor.domains.release(held[0])
+        session.hypervisor.domains.release(held)
 
 
 def upload(session: Session, pool: Pool, name: str, file: IO[bytes], size: int) -> str:
-    path = pool.upload(name, file, size, reporter(session, "upload to libvirt", size))
+    path = pool.upload(name, file, size, transfer_progress(session, "upload to libvirt", size))
     session.deadline.or_within(60).wait(lambda: pool.await_format(name, "qcow2"))
     return path
 
 
-def reporter(session: Session, title: str, size: int) -> Callable[[int], None]:
-    """Takes the count of bytes so far."""
+def transfer_progress(session: Session, title: str, size: int) -> Callable[[int], None]:
+    """Return a function that takes the number of bytes moved so far, and reports it now and then."""
     reported = 0
 
     def progress(done: int) -> None:
@@ -118,7 +119,7 @@ def reporter(session: Session, title: str, size: int) -> Callable[[int], None]:
         session.deadline.check(title)
         if done - reported >= REPORT_EVERY or done == size:
             reported = done
-            session.emit(Event("transfer", title, done=done, total=size))
+            session.report.emit(Event("transfer", title, done=done, total=size))
 
     return progress
 
@@ -129,7 +130,7 @@ def _in_use(session: Session, digest: str) -> bool:
 
 
 def _sweep(session: Session, digest: str) -> None:
-    """Remove a bake's scaffolding, and its disk unless that became an image. Needs the lease."""
+    """Remove a bake's VM, network and seed, and its disk unless that became an image. Needs the lock."""
     hypervisor, uuid = session.hypervisor, names.shared_uuid(names.builder(digest))
     hypervisor.domains.remove(uuid)
     hypervisor.networks.remove(uuid)
@@ -145,4 +146,6 @@ def _sweep_quietly(session: Session, digest: str) -> None:
     try:
         _sweep(session, digest)
     except HypervisorError as error:
-        session.warn(f"the next bake or cleanup will remove what is left of the builder: {error.cause}")
+        session.report.warn(
+            f"the next bake or cleanup will remove what is left of the builder: {error.cause}"
+        )

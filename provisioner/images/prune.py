@@ -15,7 +15,12 @@ from provisioner.session.session import Session
 
 @dataclass(frozen=True)
 class Pruned:
-    """An image was removed, or would be, unless it is `needed_by` something."""
+    """What `prune_images` did with one image.
+
+    Attributes:
+        image: The image.
+        needed_by: What needs it, so that it was kept. None means that it was removed, or would be.
+    """
 
     image: Image
     needed_by: str | None
@@ -33,21 +38,26 @@ def prune(session: Session, digests: Sequence[str], *, dry_run: bool) -> list[Pr
     for image in chosen:
         if image.digest in needs or dry_run:
             continue
-        with image_cache.lease(session, image.digest):
-            needs |= _needs(session)  # the lock may have been long in coming
+        with image_cache.lock(session, image.digest):
+            # Something may have begun to use the image during the wait for the lock.
+            needs |= _needs(session)
             if image.digest not in needs:
                 pool = cache.ensure_pool(session.settings.pool_dir)
-                # The manifest first: a disk without one is swept up later, and is never used.
+                # The manifest goes first: a disk without one is swept up later, and is never used.
                 pool.delete(images.manifest_name(image.digest))
                 pool.delete(images.disk_name(image.digest))
     return [Pruned(image, needs.get(image.digest)) for image in chosen]
 
 
 def _needs(session: Session) -> dict[str, str]:
-    """A digest anywhere in a definition counts, so clones, and records of newer releases, are covered too."""
+    """Say, by digest, what needs each image.
+
+    Any mention of a digest in a libvirt definition counts. That covers clones, and newer releases' records.
+    """
     hypervisor, needs = session.hypervisor, {}
     cached = {image.digest: image for image in hypervisor.images.all()}
-    # What a cluster's next node or unfinished upgrade would take. One with no VM yet may be of any OS.
+    # A cluster also needs the image that its next node, or its unfinished upgrade, would take. If it has no
+    # VM yet, that may be of any OS.
     for cluster in hypervisor.survey().clusters:
         used = [cached[node.record.image] for node in cluster.nodes if node.record.image in cached]
         for os in {image.os for image in used or cached.values()}:

@@ -38,7 +38,9 @@ class Recipe:
 
 
 def downloader(session: Session) -> Downloader:
-    return Downloader(session.settings.cache_dir, session.settings.mirror, session.emit, session.deadline)
+    return Downloader(
+        session.settings.cache_dir, session.settings.mirror, session.report.emit, session.deadline
+    )
 
 
 def exact_version(session: Session, wanted: str) -> str:
@@ -75,7 +77,7 @@ def fetch_base(client: Downloader, base: Artifact) -> Path:
 
 
 def check_self_contained(header: bytes, source: str) -> None:
-    """A backing file or an external data file would be a path on the host, for the guest to read."""
+    """Refuse a backing file or an external data file, through which a guest could read a file of the host."""
     backed = any(header[8:16])
     external = header[4:8] != (2).to_bytes(4, "big") and any(byte & 4 for byte in header[79:80])
     if header[:4] != b"QFI\xfb" or backed or external:

@@ -9,6 +9,8 @@ from provisioner.kube.https import Https, Object
 from provisioner.reach import DIRECT, Reach
 
 NODES = "/api/v1/nodes"
+# The namespace of the Leases that kubelets renew.
+NODE_LEASES = "kube-node-lease"
 
 
 class Kube(Https):

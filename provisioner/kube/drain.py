@@ -2,12 +2,22 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from provisioner.kube.apiserver import NODES, Kube
 from provisioner.kube.https import Object
 
-# Tells a cordon of ours, which the next deploy lifts, from a user's, which stays.
+# Marks a cordon as provisioner's own. The next deploy lifts those, and leaves a user's cordon alone.
 ANNOTATION = "kvm-cluster-provisioner/cordoned"
 _MIRROR = "kubernetes.io/config.mirror"
+
+
+@dataclass(frozen=True)
+class Holdup:
+    """Why a node is not empty yet. `by_budget` says that a PodDisruptionBudget forbids an eviction."""
+
+    reason: str
+    by_budget: bool = False
 
 
 def cordon(kube: Kube, node: Object) -> None:
@@ -20,10 +30,10 @@ def uncordon(kube: Kube, node: Object) -> None:
         _set_cordon(kube, node, None)
 
 
-def evict(kube: Kube, node: str, *, for_good: bool) -> str | None:
+def evict(kube: Kube, node: str, *, for_good: bool) -> Holdup | None:
     """Ask each pod to leave. Returns what holds the drain up, or None once the node is empty.
 
-    A pod that no controller would make again stays, unless the node goes `for_good`.
+    A pod that no controller would make again is left alone, unless the node is leaving `for_good`.
     """
     blocked, waiting = [], []
     for pod in _pods(kube, node):
@@ -39,7 +49,9 @@ def evict(kube: Kube, node: str, *, for_good: bool) -> str | None:
         causes = reply.get("details", {}).get("causes", ())
         if budget := next((c["message"] for c in causes if c.get("reason") == "DisruptionBudget"), None):
             blocked.append(f"a PodDisruptionBudget keeps the pod {title} on the node: {budget}")
-    return next(iter(blocked), f"these pods have not left: {', '.join(waiting[:5])}" if waiting else None)
+    if blocked:
+        return Holdup(blocked[0], by_budget=True)
+    return Holdup(f"these pods have not left: {', '.join(waiting[:5])}") if waiting else None
 
 
 def forget(kube: Kube, node: str) -> None:

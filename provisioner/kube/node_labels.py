@@ -9,16 +9,17 @@ from provisioner.kube.apiserver import NODES, Kube
 from provisioner.kube.https import Object
 from provisioner.plan.nodes import Node
 
-# Remembers which marks came from the cluster file, so that those put on by others are never removed.
+# Lists the labels and taints that came from the cluster file, so that those of others are never removed.
 ANNOTATION = "kvm-cluster-provisioner/marks"
 
 
-def apply(kube: Kube, nodes: Sequence[Node]) -> bool:
+def apply(kube: Kube, nodes: Sequence[Node]) -> list[str]:
+    """Give the nodes their labels and taints, and return the names of those that needed it."""
     objects = kube.nodes()
     patches = {n.name: patch for n in nodes if n.name in objects and (patch := patch_for(n, objects[n.name]))}
     for name, patch in patches.items():
         kube.patch(f"{NODES}/{name}", patch)
-    return bool(patches)
+    return list(patches)
 
 
 def difference(node: Node, current: Object) -> tuple[Object, Object] | None:
@@ -30,7 +31,7 @@ def difference(node: Node, current: Object) -> tuple[Object, Object] | None:
     def taints(of: Object) -> list[str]:
         return [
             f"{key}={value}:{effect}"
-            for key, value, effect in sorted(_essence(of["spec"].get("taints") or []))
+            for key, value, effect in sorted(_comparable(of["spec"].get("taints") or []))
         ]
 
     return (
@@ -40,7 +41,7 @@ def difference(node: Node, current: Object) -> tuple[Object, Object] | None:
 
 
 def patch_for(node: Node, current: Object) -> Object | None:
-    """The merge patch that gives the Node object the marks of `node`, or None if it has them."""
+    """The merge patch that gives the Node object the labels and taints of `node`, or None if it has them."""
     metadata = current["metadata"]
     labels, taints = metadata.get("labels", {}), current["spec"].get("taints") or []
     recorded = metadata.get("annotations", {}).get(ANNOTATION)
@@ -55,7 +56,7 @@ def patch_for(node: Node, current: Object) -> Object | None:
     new_taints = [taint for taint in taints if [taint["key"], taint["effect"]] not in ours]
     new_taints += [{"key": t.key, "value": t.value or "", "effect": t.effect} for t in node.taints]
 
-    if not new_labels and _essence(new_taints) == _essence(taints) and before == now:
+    if not new_labels and _comparable(new_taints) == _comparable(taints) and before == now:
         return None
     return {
         "metadata": {
@@ -68,5 +69,5 @@ def patch_for(node: Node, current: Object) -> Object | None:
     }
 
 
-def _essence(taints: list[Object]) -> set[tuple[str, str, str]]:
+def _comparable(taints: list[Object]) -> set[tuple[str, str, str]]:
     return {(taint["key"], taint.get("value", ""), taint["effect"]) for taint in taints}

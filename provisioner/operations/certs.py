@@ -10,15 +10,17 @@ from functools import partial
 
 from cryptography import x509
 
-from provisioner.cluster import key_recovery, quorum
-from provisioner.cluster.guests import Guests, Member, deployed, guests_of, members
-from provisioner.cluster.health import ready
+from provisioner.clock import now
+from provisioner.cluster import etcd_members, key_recovery, power, stored
+from provisioner.cluster.health import ready, status
+from provisioner.cluster.remote.guests import Guests, deployed_guests
+from provisioner.cluster.remote.vms import Vm, vms_of
 from provisioner.errors import ConflictError, GuestError, UnconfirmedError
 from provisioner.guest import certificates
-from provisioner.operations import power, status
 from provisioner.plan.model.records import Role
 from provisioner.plan.model.seen import SeenCluster, SeenNode
-from provisioner.session.session import Session, now
+from provisioner.session import locks
+from provisioner.session.session import Session
 from provisioner.state import files
 from provisioner.state.credentials import kubeconfigs, renewal
 from provisioner.state.folder import Folder
@@ -26,7 +28,15 @@ from provisioner.state.folder import Folder
 
 @dataclass(frozen=True)
 class Certificate:
-    """`node` is None for one in the cluster's folder. An `authority` is never renewed."""
+    """One of a cluster's certificates.
+
+    Attributes:
+        node: The node that has it, or None if it is in the cluster's folder.
+        path: Its file.
+        subject: Whom it identifies.
+        expires: When it expires.
+        authority: Whether it is a CA, which is never renewed.
+    """
 
     node: str | None
     path: str
@@ -39,17 +49,17 @@ class Certificate:
 
 
 def listing(session: Session, name: str) -> list[Certificate]:
-    cluster = session.find(name)
-    session.require_owner(cluster.record)
-    with closing(guests_of(session, cluster)) as guests:
+    cluster = session.hosts.find(name)
+    locks.require_owner(session.site, cluster.record)
+    with closing(deployed_guests(session, cluster)) as guests:
         found = [_entry(None, str(path), own) for path, own in renewal.in_folder(guests.folder.pki).items()]
-        for node in _holders(cluster):
+        for node in _nodes_with_certificates(cluster):
             if not node.reachable:
-                session.warn(f"{node.record.name} is not running, so its certificates are left out")
-        running = members([node for node in _holders(cluster) if node.reachable])
-        for vm, answer in guests.each(running, certificates.read).items():
+                session.report.warn(f"{node.record.name} is not running, so its certificates are left out")
+        running = vms_of([node for node in _nodes_with_certificates(cluster) if node.reachable])
+        for vm, answer in guests.shells.each(running, certificates.read).items():
             if isinstance(answer, GuestError):
-                session.warn(f"the certificates of {vm.name} are left out: {answer.cause}")
+                session.report.warn(f"the certificates of {vm.name} are left out: {answer.cause}")
             else:
                 # A node's copies of the CAs say nothing new.
                 found += [
@@ -61,11 +71,11 @@ def listing(session: Session, name: str) -> list[Certificate]:
 
 
 def renew(session: Session, name: str, *, yes: bool, overcommit: bool) -> None:
-    """Needs only SSH, so it works on a cluster whose certificates have expired."""
-    with session.holding(name, "certs") as held:
+    """This needs only SSH, so it works on a cluster whose certificates have expired."""
+    with locks.holding(session, name, "certs") as held:
         cluster, folder = held.cluster, Folder(held.cluster.record.folder)
-        _, spec = deployed(cluster)
-        power.refuse_unfinished(cluster)
+        _, spec = stored.deployment(cluster)
+        stored.refuse_unfinished(cluster)
         for path, own in renewal.in_folder(folder.pki).items():
             if renewal.is_authority(own) and own.not_valid_after_utc < now():
                 raise ConflictError(
@@ -78,26 +88,34 @@ def renew(session: Session, name: str, *, yes: bool, overcommit: bool) -> None:
             )
         key_recovery.recover(session, cluster)
         serving = status.status(cluster, session.site, patient=True).tolerates
-        vms = members(_holders(cluster))
-        with session.phase("renew"):
+        vms = vms_of(_nodes_with_certificates(cluster))
+        with session.report.phase("renew"):
             _renew_folder(cluster, folder)
-        with closing(guests_of(session, cluster)) as guests:
-            with session.phase("boot"):
-                dead = power.rouse(guests, cluster, cluster.nodes)
-            with session.phase("renew"):
+        with closing(deployed_guests(session, cluster)) as guests:
+            with session.report.phase("boot"):
+                stopped_at = power.boot_to_ssh(session, guests, cluster, cluster.nodes)
+            with session.report.phase("renew"):
                 for vm in vms:
-                    guests.retry([vm], partial(_renew_node, guests, vm))
-            for batch in _rounds(vms, one_at_a_time=bool(serving) and not dead):
-                with session.phase("restart"):
+                    guests.waiter.retry([vm], partial(_renew_node, guests, vm))
+            for batch in _rounds(vms, one_at_a_time=bool(serving) and not stopped_at):
+                with session.report.phase("restart"):
                     if len(batch) == 1 and serving and batch[0].role is cluster.layout.etcd:
-                        quorum.relieve(guests, [vm for vm in vms if vm.role is batch[0].role], batch[0])
-                    guests.play("restart.yml", batch, guests.tuning.kubeadm)
-                    dead |= {vm.name: now() for vm in batch}
-                    ready.wait(guests, spec, members(cluster.nodes), dead=dead)
+                        etcd_members.transfer_leadership(
+                            guests.clients.etcd,
+                            guests.waiter,
+                            [vm for vm in vms if vm.role is batch[0].role],
+                            batch[0],
+                        )
+                    guests.playbooks.run("restart.yml", batch, guests.tuning.kubeadm)
+                    stopped_at |= {vm.name: now() for vm in batch}
+                    ready.reach(guests, spec, vms_of(cluster.nodes), stopped_at=stopped_at)
 
 
-def _rounds(vms: Sequence[Member], *, one_at_a_time: bool) -> list[Sequence[Member]]:
-    """A cluster that can take a failure goes on serving. Any other may need all of its nodes at once."""
+def _rounds(vms: Sequence[Vm], *, one_at_a_time: bool) -> list[Sequence[Vm]]:
+    """Group the restarts. A cluster that survives a failure restarts node by node, and goes on serving.
+
+    Any other may need all of its nodes to come back, so they restart together.
+    """
     if not one_at_a_time:
         return [vms]
     workers = [vm for vm in vms if vm.role is Role.WORKER]
@@ -111,22 +129,22 @@ def _renew_folder(cluster: SeenCluster, folder: Folder) -> None:
     kubeconfigs.rewrite(cluster.record)
 
 
-def _renew_node(guests: Guests, vm: Member) -> None:
+def _renew_node(guests: Guests, vm: Vm) -> None:
     new = {}
-    for path, old in _parsed(certificates.read(guests.shell(vm))).items():
-        # What a worker shows is not to be trusted: it gets no more time on another's identity.
+    for path, old in _parsed(certificates.read(guests.shells.of(vm))).items():
+        # A worker is not trusted, so only certificates in its own name are renewed for it.
         own = vm.role is not Role.WORKER or f"CN=system:node:{vm.name}" in old.subject.rfc4514_string().split(
             ","
         )
         if own and (pem := renewal.renewed(guests.folder.pki, old)):
             new[path] = pem
         elif not renewal.is_authority(old):
-            guests.session.warn(f"{path} on {vm.name} is not the cluster's own, and is not renewed")
-    certificates.write(guests.shell(vm), new)
-    guests.session.say(f"renewed {len(new)} certificates", vm.name)
+            guests.report.warn(f"{path} on {vm.name} is not the cluster's own, and is not renewed")
+    certificates.write(guests.shells.of(vm), new)
+    guests.report.say(f"renewed {len(new)} certificates", vm.name)
 
 
-def _holders(cluster: SeenCluster) -> list[SeenNode]:
+def _nodes_with_certificates(cluster: SeenCluster) -> list[SeenNode]:
     return [node for node in cluster.nodes if node.record.role is not Role.LOAD_BALANCER]
 
 

@@ -18,14 +18,22 @@ from provisioner.plan.changes import Change
 from provisioner.plan.model import names
 from provisioner.plan.model.records import ClusterRecord
 from provisioner.plan.model.seen import SeenCluster, SeenHost, SeenNode
-from provisioner.session.session import Session, similar
+from provisioner.session import locks
+from provisioner.session.hosts import similar_names
+from provisioner.session.session import Session
 from provisioner.state.credentials import kubeconfigs
 from provisioner.state.folder import Folder
 
 
 @dataclass(frozen=True)
 class Removal:
-    """What was removed, or would be. `similar` holds near names where nothing was found."""
+    """What `cleanup` has removed, or would remove.
+
+    Attributes:
+        name: The cluster's name.
+        changes: Each thing removed. It is empty if there was no such cluster.
+        similar: In that case, the clusters with a similar name.
+    """
 
     name: str
     changes: tuple[Change, ...]
@@ -41,7 +49,11 @@ class Removal:
 
 @dataclass(frozen=True)
 class _Step:
-    """A `guarded` step is skipped after any failure: a VM may still need it, or a rerun to find the rest."""
+    """One thing to remove.
+
+    A `guarded` step is skipped after any failure. A VM that is left may still need the thing, or a second
+    run may need it to find the rest.
+    """
 
     kind: str
     name: str
@@ -52,11 +64,11 @@ class _Step:
 def cleanup(
     session: Session, name: str, *, force: bool, dry_run: bool, chosen_as: ClusterRecord | None
 ) -> Removal:
-    """A cluster that was `chosen_as` expired or tagged is spared if its record has changed since."""
-    host = session.look_for(lambda record: record.name == name)
+    """`chosen_as` is the record by whose tags or expiry the cluster was picked. It must not have changed."""
+    host = session.hosts.look_for(lambda record: record.name == name)
     cluster = host.cluster(name)
     if cluster and not force:
-        session.require_owner(cluster.record, hint="pass --force to remove it all the same")
+        locks.require_owner(session.site, cluster.record, hint="pass --force to remove it all the same")
     folder = _folder(session, name, cluster)
     uuid = cluster.record.uuid if cluster else _unrecorded(session, name, folder)
     if uuid is None:
@@ -64,33 +76,33 @@ def cleanup(
             _sweep(session)
             if _is_empty(session, folder):
                 folder.remove()
-        return Removal(name, (), tuple(similar(name, host)))
+        return Removal(name, (), tuple(similar_names(name, host)))
 
     with ExitStack() as stack:
         if not dry_run and folder.state_of(uuid):
             try:
-                stack.enter_context(session.lock(folder, "cleanup"))
+                stack.enter_context(locks.lock_folder(session, folder, "cleanup"))
             except FileNotFoundError:
-                session.say("another command has removed the folder")
-        host = session.look_for(lambda record: record.name == name)
+                session.report.say("another command has removed the folder")
+        host = session.hosts.look_for(lambda record: record.name == name)
         cluster = next((found for found in host.clusters if found.record.uuid == uuid), None)
         if chosen_as and (cluster is None or cluster.record != chosen_as):
             raise ConflictError("the cluster has changed since it was chosen", hint="run cleanup again")
         _refuse_shared_disks(host, name, uuid)
         if not dry_run:
             # A pool that was undefined is defined again now, while the VMs still tell where their disks are.
-            for there in session.hosts.values():
+            for there in session.each_host.values():
                 removal.pool(there, name, uuid)
         steps = list(_steps(session, name, uuid, cluster, folder))
         if not dry_run:
-            with session.phase("cleanup"):
+            with session.report.phase("cleanup"):
                 _sweep(session)
                 _take(session, steps)
     return Removal(name, tuple(Change("delete", step.kind, step.name) for step in steps))
 
 
 def _folder(session: Session, name: str, cluster: SeenCluster | None) -> Folder:
-    """The one on record, unless it has been moved to the state folder."""
+    """Return the folder on record, unless it has been moved to the state folder."""
     here = Folder(Path(os.path.realpath(session.settings.state_dir / name)))
     if cluster is None or here.has_moved_from(cluster.record.folder, cluster.record.uuid):
         return here
@@ -109,11 +121,11 @@ def _refuse_shared_disks(host: SeenHost, name: str, uuid: UUID) -> None:
 
 
 def _sweep(session: Session) -> None:
-    """A killed deploy may have left a builder. Trouble with the shared cache holds no cluster back."""
+    """Remove a builder that a killed deploy has left. A fault in the shared cache does not stop a cleanup."""
     try:
         image_cache.sweep_abandoned(session)
     except HypervisorError as error:
-        session.warn(f"the leftovers of bakes could not be looked for or removed: {error.cause}")
+        session.report.warn(f"the leftovers of bakes could not be looked for or removed: {error.cause}")
 
 
 def _unrecorded(session: Session, name: str, folder: Folder) -> UUID | None:
@@ -150,12 +162,12 @@ def _steps(
 ) -> Iterator[_Step]:
     hypervisor = session.hypervisor
     if (cluster and cluster.record.exposure) or os.path.exists(folder.exposed_kubeconfig):  # noqa: PTH110
-        for there in session.hosts.values():
+        for there in session.each_host.values():
             if ports := sorted(f"{f.address}:{f.port}" for f in forwarders.running(there.site, uuid)):
                 yield _Step("expose", ", ".join(ports), partial(forwarders.converge, there.site, uuid, ()))
     for node in cluster.nodes if cluster else ():
         yield _Step("vm", node.name, partial(hypervisor.domains.remove, node.uuid))
-    for uri, there in session.hosts.items():
+    for uri, there in session.each_host.items():
         if there.hypervisor.storage.find(names.pool_uuid(uuid)) or removal.stray_folder(there, name, uuid):
             yield _Step(
                 "pool", _at(names.pool(name), uri), partial(_remove_pool, there, name, uuid), guarded=True
@@ -171,9 +183,9 @@ def _steps(
     if folder.state_of(uuid) or (cluster and _is_empty(session, folder)):
         yield _Step("folder", str(folder.path), folder.remove, guarded=True)
     elif _may_exist(folder):
-        session.warn(f"{folder.path} stays: {folder.fault(uuid).cause}")
-    # This host's last: its record leads a second run to the others.
-    for uri, there in reversed(session.hosts.items()):
+        session.report.warn(f"{folder.path} stays: {folder.fault(uuid).cause}")
+    # This host's network goes last, as its record leads a second run to the other hosts.
+    for uri, there in reversed(session.each_host.items()):
         networks = there.hypervisor.networks
         if cluster and (any(each.uuid == uuid for each in networks.all()) if uri else cluster.network):
             yield _Step(
@@ -197,7 +209,7 @@ def _report_silence(cause: str) -> None:
 def _remove_dns(session: Session, uuid: UUID) -> None:
     # With the bridge still there, a restarted dnsmasq might try to listen on it, and fail.
     session.hypervisor.networks.stop(uuid)
-    session.warn(*dns.remove(str(uuid)).warnings)
+    session.report.warn(*dns.remove(str(uuid)).warnings)
 
 
 def _may_exist(folder: Folder) -> bool:
@@ -213,7 +225,7 @@ def _take(session: Session, steps: list[_Step]) -> None:
         if failures and step.guarded:
             continue
         try:
-            with session.explaining():
+            with session.report.explaining():
                 step.remove()
         except ProvisionerError as error:
             failures.append(f"{step.kind} {step.name}: {error.cause}")

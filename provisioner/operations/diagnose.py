@@ -12,14 +12,17 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from provisioner.cluster.guests import AT_ONCE, guests_of, members
+from provisioner.cluster.health import status
+from provisioner.cluster.remote.guests import deployed_guests
+from provisioner.cluster.remote.shells import AT_ONCE
+from provisioner.cluster.remote.vms import vms_of
 from provisioner.config.model.spec import without_secrets
 from provisioner.config.yaml.writing import dump_yaml
 from provisioner.errors import CancelledError, GuestError, ProvisionerError
 from provisioner.guest import evidence
-from provisioner.operations import status
 from provisioner.plan.model import names
 from provisioner.plan.model.seen import SeenCluster
+from provisioner.session import locks
 from provisioner.session.session import Session
 from provisioner.state import files
 from provisioner.state.folder import Folder
@@ -34,14 +37,14 @@ class _Archive:
 
     def add(self, name: str, text: str) -> None:
         """Names come from nodes too, and must not lead out of the folder that this is unpacked in."""
-        data = self._session.scrub(text).encode(errors="replace")
+        data = self._session.report.scrub(text).encode(errors="replace")
         entry = tarfile.TarInfo(f"{self._root}/" + re.sub(r"[^\w./@-]|\.(?=\.)", "_", name))
         entry.size, entry.mtime, entry.mode = len(data), int(time.time()), 0o600
         self._tar.addfile(entry, io.BytesIO(data))
 
     def lacks(self, what: str, reason: object) -> None:
         self.missing.append(f"{what}: {reason}")
-        self._session.warn(f"left out: {self.missing[-1]}")
+        self._session.report.warn(f"left out: {self.missing[-1]}")
 
     def attempt(self, name: str, get: Callable[[], str]) -> bool:
         self._session.deadline.check(f"collecting {name}")
@@ -55,14 +58,14 @@ class _Archive:
 
 
 def diagnose(session: Session, name: str, path: Path, *, overwrite: bool) -> None:
-    """Takes no lock, so that it works beside a deploy that hangs."""
-    cluster = session.find(name)
-    session.require_owner(cluster.record)
+    """This takes no lock, so that it works beside a deploy that hangs."""
+    cluster = session.hosts.find(name)
+    locks.require_owner(session.site, cluster.record)
     if state := Folder(cluster.record.folder).state_of(cluster.record.uuid):
-        session.hide_secrets_of(state.spec)
+        session.report.hide_secrets_of(state.spec)
     files.check_target(path, overwrite=overwrite)
     with (
-        session.phase("diagnose"),
+        session.report.phase("diagnose"),
         files.exporting(path) as file,
         tarfile.open(fileobj=file, mode="w:gz") as tar,
     ):
@@ -104,14 +107,14 @@ def _tail(path: Path) -> str:
 
 
 def _from_guests(session: Session, cluster: SeenCluster, archive: _Archive) -> None:
-    with closing(guests_of(session, cluster)) as guests:
+    with closing(deployed_guests(session, cluster)) as guests:
         for node in cluster.nodes:
             if not node.reachable:
                 archive.lacks(f"nodes/{node.record.name}", "the node is not running and connected")
-        running = members([node for node in cluster.nodes if node.reachable])
+        running = vms_of([node for node in cluster.nodes if node.reachable])
         for start in range(0, len(running), AT_ONCE):
             session.deadline.check("collecting the nodes' logs")
-            for vm, answer in guests.each(running[start : start + AT_ONCE], evidence.of_node).items():
+            for vm, answer in guests.shells.each(running[start : start + AT_ONCE], evidence.of_node).items():
                 if isinstance(answer, GuestError):
                     archive.lacks(f"nodes/{vm.name}", answer.cause)
                     continue
@@ -120,5 +123,5 @@ def _from_guests(session: Session, cluster: SeenCluster, archive: _Archive) -> N
                 if answer.cut:
                     archive.lacks(f"nodes/{vm.name}", answer.cut)
         for title, get in evidence.OF_API.items() if running else ():
-            if not archive.attempt(f"kubernetes/{title}", partial(get, guests.kube)):
+            if not archive.attempt(f"kubernetes/{title}", partial(get, guests.clients.kube)):
                 break

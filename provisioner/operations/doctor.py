@@ -10,7 +10,7 @@ from provisioner.host.checks import Finding, local_findings
 from provisioner.host.settings import Settings
 from provisioner.hypervisor import Hypervisor
 from provisioner.plan import capacity
-from provisioner.session.link import Link
+from provisioner.session.hosts import Link
 
 OLDEST_LIBVIRT = (8, 0)
 SMALLEST_CLUSTER = 2 * capacity.GIB

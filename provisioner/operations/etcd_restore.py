@@ -10,20 +10,22 @@ from functools import partial
 from pathlib import Path
 from uuid import uuid4
 
-from provisioner.cluster import key_recovery, removal
-from provisioner.cluster.guests import Guests, Member, deployed, guests_of, members
+from provisioner.clock import now
+from provisioner.cluster import key_recovery, power, removal, stored
 from provisioner.cluster.health import ready
+from provisioner.cluster.remote.guests import Guests, deployed_guests
+from provisioner.cluster.remote.vms import Vm, vms_of
 from provisioner.config import ClusterSpec
-from provisioner.deploy import planning
 from provisioner.errors import ConflictError, UnconfirmedError
 from provisioner.guest import kubeadm
 from provisioner.kube import apiserver, drain, etcd, node_labels
-from provisioner.operations import power
+from provisioner.kube.apiserver import Kube
 from provisioner.plan.images import numbers
 from provisioner.plan.model.records import Role
 from provisioner.plan.model.seen import SeenCluster
 from provisioner.plan.nodes import plan_nodes
-from provisioner.session.session import Session, now
+from provisioner.session import locks
+from provisioner.session.session import Session
 from provisioner.state import backups, files
 from provisioner.state.folder import Folder, State
 
@@ -32,15 +34,15 @@ KUBEADM_CONFIG = "/api/v1/namespaces/kube-system/configmaps/kubeadm-config"
 
 
 def restore(session: Session, name: str, path: Path, *, yes: bool, overcommit: bool) -> None:
-    with session.holding(name, "etcd restore") as held:
+    with locks.holding(session, name, "etcd restore") as held:
         cluster, folder = held.cluster, Folder(held.cluster.record.folder)
-        state, spec = deployed(cluster)
-        planning.refuse_half_restored(folder, name, etcd_too=False)
+        state, spec = stored.deployment(cluster)
+        stored.refuse_half_restored(folder, name, etcd_too=False)
         key_recovery.recover_ssh(session, cluster)
         key_recovery.try_recover_pki(session, cluster)
         backups.check(path, (folder.pki / "ca.crt").read_bytes())
         nodes = [n for n in cluster.nodes if n.record.provisioned and n.record.name not in state.leaving]
-        vms, role = members(nodes), Role.ETCD if spec["etcd"]["count"] else Role.CONTROL_PLANE
+        vms, role = vms_of(nodes), Role.ETCD if spec.etcd.count else Role.CONTROL_PLANE
         voters = [vm for vm in vms if vm.role is role]
         if not voters or all(vm.role is not Role.CONTROL_PLANE for vm in vms):
             raise ConflictError("a restore needs a node for etcd and an API server, and their VMs are gone")
@@ -50,52 +52,54 @@ def restore(session: Session, name: str, path: Path, *, yes: bool, overcommit: b
                 f"this drops all that the cluster has stored since {path} was made",
                 hint="pass --yes to go ahead",
             )
-        with closing(guests_of(session, cluster)) as guests:
-            with session.phase("boot"):
-                power.rouse(guests, cluster, nodes)
-            dead = dict.fromkeys(state.places, now())
-            with session.phase("restore"):
-                variables = _unpack(guests, path, voters, kubeadm.etcd_folder(spec["kubeadm"]))
+        with closing(deployed_guests(session, cluster)) as guests:
+            with session.report.phase("boot"):
+                power.boot_to_ssh(session, guests, cluster, nodes)
+            stopped_at = dict.fromkeys(state.places, now())
+            with session.report.phase("restore"):
+                variables = _unpack(guests, path, voters, kubeadm.etcd_folder(spec.kubeadm))
                 files.write(folder.restoring_etcd, "")
-                # They could keep the old etcd alive, behind the same API address.
+                # Nodes that were half added or half removed could keep the old etcd alive.
                 strays = [
                     n for n in cluster.nodes if n not in nodes and n.record.role in (role, Role.CONTROL_PLANE)
                 ]
                 removal.remove_nodes(session, strays, "it was half added or half removed")
                 kubelets = [vm for vm in vms if vm.role is not Role.LOAD_BALANCER]
-                guests.play("swap-etcd.yml", kubelets, guests.tuning.kubeadm, variables=variables)
+                guests.playbooks.run("swap-etcd.yml", kubelets, guests.tuning.kubeadm, variables=variables)
                 # A node whose VM is lost is now no member, and the next deploy makes it anew.
-                # And the backup may have other add-ons, so the next deploy applies each again.
+                # The backup may have other add-ons, so the next deploy applies each again.
                 addons = {name: replace(each, digest=None) for name, each in state.addons.items()}
                 folder.write(replace(state, joined=frozenset(vm.name for vm in vms), addons=addons))
                 folder.restoring_etcd.unlink()
-            with session.phase("ready"):
-                guests.retry(vms, partial(_forget_the_past, guests, cluster, vms))
-                ready.wait(guests, spec, vms, dead=dead)
-                guests.retry(vms, partial(_mark, guests, cluster, state))
+            with session.report.phase("ready"):
+                guests.waiter.retry(vms, partial(_update_stale_objects, guests, cluster, vms))
+                ready.reach(guests, spec, vms, stopped_at=stopped_at)
+                guests.waiter.retry(vms, partial(_restore_labels, guests.clients.kube, cluster, spec, state))
 
 
-def _unpack(guests: Guests, path: Path, voters: Sequence[Member], data: str) -> dict[str, str]:
-    """Each member unpacks the backup before any stops, so one that etcd rejects costs nothing.
-    Returns the playbooks' variables."""
+def _unpack(guests: Guests, path: Path, voters: Sequence[Vm], data: str) -> dict[str, str]:
+    """Unpack the backup on each member, and return the variables for the playbooks.
+
+    No member has been stopped yet, so a backup that etcd rejects does no harm.
+    """
     for vm in voters:
-        guests.session.say("sending the backup", vm.name)
-        guests.retry([vm], partial(guests.shell(vm).upload, path, UPLOAD))
+        guests.report.say("sending the backup", vm.name)
+        guests.waiter.retry([vm], partial(guests.shells.of(vm).upload, path, UPLOAD))
     variables = {
         "etcd_data_folder": data,
         "etcd_data_members": ",".join(f"{vm.name}={etcd.peer_url(vm.address)}" for vm in voters),
-        # A new cluster ID, so that a member from before, should it come back, is not listened to.
+        # This gives etcd a new cluster ID, so that a former member is ignored if it comes back.
         "etcd_data_token": uuid4().hex,
-        # Revisions jump past all so far, an earlier restore's too, or clients would trust their caches.
+        # The revision must jump past every earlier one, or clients would go on trusting their caches.
         "etcd_data_bump": str(int(now().timestamp()) * 1000),
     }
-    guests.play("unpack-etcd.yml", voters, guests.tuning.kubeadm, variables=variables)
+    guests.playbooks.run("unpack-etcd.yml", voters, guests.tuning.kubeadm, variables=variables)
     return variables
 
 
-def _forget_the_past(guests: Guests, cluster: SeenCluster, vms: Sequence[Member]) -> None:
+def _update_stale_objects(guests: Guests, cluster: SeenCluster, vms: Sequence[Vm]) -> None:
     """The backup may be older than a node's removal, or than an upgrade."""
-    api = guests.kube
+    api = guests.clients.kube
     for name, node in api.nodes().items():
         if node_labels.ANNOTATION in node["metadata"].get("annotations", {}) and all(
             vm.name != name for vm in vms
@@ -106,19 +110,16 @@ def _forget_the_past(guests: Guests, cluster: SeenCluster, vms: Sequence[Member]
         old = found["data"]["ClusterConfiguration"]
         if (new := re.sub(r"(?m)^kubernetesVersion: .*$", f"kubernetesVersion: v{version}", old)) != old:
             api.patch(KUBEADM_CONFIG, {"data": {"ClusterConfiguration": new}})
-            guests.session.warn(
+            guests.report.warn(
                 "the backup is from before an upgrade, so kube-proxy and CoreDNS are the older ones"
             )
 
 
-def _mark(guests: Guests, cluster: SeenCluster, state: State) -> None:
-    spec = ClusterSpec.as_deployed(state.spec or {})
+def _restore_labels(kube: Kube, cluster: SeenCluster, spec: ClusterSpec, state: State) -> None:
     # A Node that the backup lacked has registered by itself, without what `kubeadm upgrade` looks for.
-    registered = guests.kube.nodes()
+    registered = kube.nodes()
     for node in cluster.nodes:
         if node.record.name in registered and numbers(node.record.kubernetes) < (1, 34):
             annotations = {"kubeadm.alpha.kubernetes.io/cri-socket": kubeadm.CRI_SOCKET}
-            guests.kube.patch(
-                f"{apiserver.NODES}/{node.record.name}", {"metadata": {"annotations": annotations}}
-            )
-    node_labels.apply(guests.kube, plan_nodes(spec, cluster.record, state.places, cluster.nodes))
+            kube.patch(f"{apiserver.NODES}/{node.record.name}", {"metadata": {"annotations": annotations}})
+    node_labels.apply(kube, plan_nodes(spec, cluster.record, state.places, cluster.nodes))

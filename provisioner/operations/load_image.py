@@ -7,10 +7,12 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from provisioner.cluster.guests import guests_of, members
+from provisioner.cluster.remote.guests import deployed_guests
+from provisioner.cluster.remote.vms import vms_of
+from provisioner.cluster.selection import NodeSelector, select_nodes
 from provisioner.errors import GuestError, RefusedError
 from provisioner.guest.ssh import Shell
-from provisioner.operations import power
+from provisioner.session import locks
 from provisioner.session.session import Session
 from provisioner.state import image_archives
 
@@ -20,6 +22,14 @@ _IMPORT = "/usr/local/bin/ctr -n k8s.io images import --local --platform linux/a
 
 @dataclass(frozen=True)
 class LoadedImages:
+    """What `load_image` has loaded.
+
+    Attributes:
+        name: The cluster's name.
+        images: The names of the container images in the archive.
+        nodes: The nodes that have got them.
+    """
+
     name: str
     images: tuple[str, ...]
     nodes: tuple[str, ...]
@@ -29,9 +39,9 @@ class LoadedImages:
 
 
 def load(session: Session, name: str, archive: Path, only: Sequence[str]) -> LoadedImages:
-    with session.holding(name, "load-image") as held:
+    with locks.holding(session, name, "load-image") as held:
         images = image_archives.image_names(archive)
-        nodes = [n for n in power.select(held.cluster, power.Choice(only)) if n.record.role.in_kubernetes]
+        nodes = [n for n in select_nodes(held.cluster, NodeSelector(only)) if n.record.role.in_kubernetes]
         if down := [node.record.name for node in nodes if not node.reachable]:
             raise RefusedError(
                 f"not running and connected: {', '.join(down)}",
@@ -49,11 +59,13 @@ def load(session: Session, name: str, archive: Path, only: Sequence[str]) -> Loa
                     yield block
 
         def send(shell: Shell) -> None:
-            session.say(f"loading {archive.name}", shell.name)
+            session.report.say(f"loading {archive.name}", shell.name)
             shell.feed(_IMPORT, blocks(), guests.tuning.kubeadm)
-            session.say("loaded", shell.name)
+            session.report.done("loaded", shell.name)
 
-        with session.phase("load-image"), closing(guests_of(session, held.cluster)) as guests:
-            if failed := {vm.name: error for vm, error in guests.each(members(nodes), send).items() if error}:
+        with session.report.phase("load-image"), closing(deployed_guests(session, held.cluster)) as guests:
+            if failed := {
+                vm.name: error for vm, error in guests.shells.each(vms_of(nodes), send).items() if error
+            }:
                 raise GuestError(next(iter(failed.values())).cause, node=", ".join(failed))
     return LoadedImages(name, tuple(images), tuple(node.record.name for node in nodes))

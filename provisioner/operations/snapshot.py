@@ -11,17 +11,18 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from uuid import uuid4
 
+from provisioner.clock import now
+from provisioner.cluster import clocks, folder_files, networks, power, stored
 from provisioner.cluster.removal import remove_nodes
-from provisioner.deploy import credentials
-from provisioner.deploy.phases import network
 from provisioner.errors import CapacityError, ConfigError, ConflictError, NotFoundError, ProvisionerError
 from provisioner.hypervisor.resume_guard import resume_guard
-from provisioner.operations import power
 from provisioner.plan import capacity
 from provisioner.plan.model import names
 from provisioner.plan.model.records import SnapshotPart
 from provisioner.plan.model.seen import Power, SeenCluster, SeenNode
-from provisioner.session.session import Held, Session, now
+from provisioner.session import locks
+from provisioner.session.locks import Held
+from provisioner.session.session import Session
 from provisioner.state import saved
 from provisioner.state.folder import Folder
 
@@ -32,7 +33,15 @@ SPARE_SPACE = 256 << 20
 
 @dataclass(frozen=True)
 class Snapshot:
-    """Only a `whole` snapshot can be restored. One of a stopped cluster has no `memory`."""
+    """A snapshot of a whole cluster.
+
+    Attributes:
+        label: Its name.
+        created: When it was taken.
+        whole: Whether every node still has its part. Only a whole snapshot can be restored.
+        memory: Whether it holds the nodes' memory. That of a stopped cluster does not.
+        nodes: The nodes that it holds.
+    """
 
     label: str
     created: datetime
@@ -54,9 +63,9 @@ def create(session: Session, name: str, label: str) -> Snapshot:
         raise ConfigError(
             f"{label!r} cannot be a label", hint="use up to 63 letters, digits, dots, dashes and underscores"
         )
-    with session.holding(name, "snapshot create") as held:
+    with locks.holding(session, name, "snapshot create") as held:
         cluster, folder, lock = _with_folder(held)
-        power.refuse_unfinished(cluster)
+        stored.refuse_unfinished(cluster)
         existing = snapshots(session, cluster)
         if any(snapshot.label == label and snapshot.whole for snapshot in existing):
             raise ConflictError(f"the label {label} is in use", hint=_those_that_exist(existing))
@@ -67,9 +76,9 @@ def create(session: Session, name: str, label: str) -> Snapshot:
         part = SnapshotPart(
             label, uuid4().hex, now(), included, any(n.power is not Power.OFF for n in cluster.nodes)
         )
-        with session.phase("snapshot"):
+        with session.report.phase("snapshot"):
             _remove(session, cluster, folder, label)
-            # The folder's share goes first, so that the last VM's is what makes the snapshot whole.
+            # The folder's files are saved first. The snapshot counts as whole once the last VM has it.
             saved.save(folder, label)
             try:
                 _save_nodes(session, cluster, part, lock)
@@ -77,12 +86,12 @@ def create(session: Session, name: str, label: str) -> Snapshot:
                 with contextlib.suppress(ProvisionerError, OSError):
                     _remove(session, cluster, folder, label)
                 raise
-        power.correct_clocks(session, cluster, [node for node in cluster.nodes if node.reachable])
+        clocks.try_to_set_clocks(session, cluster, [node for node in cluster.nodes if node.reachable])
     return Snapshot(label, part.created, True, part.memory, included)
 
 
 def restore(session: Session, name: str, label: str, *, overcommit: bool) -> None:
-    with session.holding(name, "snapshot restore") as held:
+    with locks.holding(session, name, "snapshot restore") as held:
         cluster, folder, _ = _with_folder(held)
         every = _parts(session, cluster)
         parts = every.get(label)
@@ -96,36 +105,38 @@ def restore(session: Session, name: str, label: str, *, overcommit: bool) -> Non
         power.check_startable(session, cluster, kept, overcommit=overcommit)
 
         hypervisor = session.hypervisor
-        with session.phase("restore"):
+        with session.report.phase("restore"):
             saved.begin_restore(folder, label)
             power.start_network(session, cluster)
-            # No node of the present may talk to one of the past.
+            # All are paused first, so that no node talks to one that has already been reverted.
             for node in cluster.nodes:
                 hypervisor.domains.pause(node.uuid)
                 hypervisor.domains.forget_saved_memory(node.uuid)
             _together(kept, lambda node: hypervisor.snapshots.revert(node.uuid, parts[node.record.name]))
             remove_nodes(session, added, "it was added after the snapshot")
             saved.load(folder, label)
-            cluster = session.find(name)
-            network.match_nodes(session, cluster)
-            credentials.follow_folder(session, cluster)
-            dead = power.wake(session, cluster.nodes)
-            # One that boots reads the host's clock by itself.
-            power.correct_clocks(
+            cluster = session.hosts.find(name)
+            networks.match_nodes(session, cluster)
+            folder_files.rewrite_paths(cluster, session.site.jump)
+            stopped_at = power.power_on(hypervisor.domains, session.report, cluster.nodes)
+            # A node that boots reads the host's clock by itself.
+            clocks.try_to_set_clocks(
                 session, cluster, [node for node in cluster.nodes if node.power is Power.PAUSED]
             )
             saved.end_restore(folder)
-        power.settle(session, name, [node for node in cluster.nodes if node.power is Power.OFF], dead)
+        power.return_to_service(
+            session, name, [node for node in cluster.nodes if node.power is Power.OFF], stopped_at
+        )
 
 
 def delete(session: Session, name: str, label: str) -> None:
-    with session.holding(name, "snapshot delete") as held:
+    with locks.holding(session, name, "snapshot delete") as held:
         cluster, folder = held.cluster, Folder(held.cluster.record.folder)
         if label not in _parts(session, cluster):
             raise _unknown(session, cluster, label)
         if saved.restoring(folder) == label:
-            power.refuse_unfinished(cluster)
-        with session.phase("snapshot"):
+            stored.refuse_unfinished(cluster)
+        with session.report.phase("snapshot"):
             _remove(session, cluster, folder if held.lock else None, label)
 
 
@@ -135,13 +146,13 @@ def _save_nodes(session: Session, cluster: SeenCluster, part: SnapshotPart, lock
 
     def save(node: SeenNode) -> None:
         session.deadline.check("saving the nodes")
-        session.say("saving", node.record.name)
+        session.report.say("saving", node.record.name)
         hypervisor.snapshots.create(node.uuid, replace(part, memory=node.power is not Power.OFF))
 
     with resume_guard({node.uuid: node.host or hypervisor.uri for node in running}, lock):
         for node in running:
             hypervisor.domains.pause(node.uuid)
-            session.say("paused", node.record.name)
+            session.report.say("paused", node.record.name)
         _together(cluster.nodes, save)
 
 
@@ -158,7 +169,7 @@ def _remove(session: Session, cluster: SeenCluster, folder: Folder | None, label
 
 
 def _parts(session: Session, cluster: SeenCluster) -> dict[str, dict[str, SnapshotPart]]:
-    """By label, then by node."""
+    """Return the VMs' own snapshots, by label and then by node."""
     found: dict[str, dict[str, SnapshotPart]] = defaultdict(dict)
     for node in cluster.nodes:
         for part in session.hypervisor.snapshots.parts(node.uuid):

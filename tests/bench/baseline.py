@@ -11,18 +11,27 @@ from pathlib import Path
 from unittest import mock
 
 from provisioner import ClusterSpec
-from provisioner.api.sessions import open_session
-from provisioner.cluster.guests import members
-from provisioner.deploy import credentials, runner
-from provisioner.deploy.options import Wishes
-from provisioner.deploy.phases import bootstrap, joining, machines, network
+from provisioner.clock import now
+from provisioner.cluster.remote.vms import vms_of
+from provisioner.deploy import preflight, runner
+from provisioner.deploy.options import Options
+from provisioner.deploy.phase import Phase
+from provisioner.deploy.phases.boot import BOOT
+from provisioner.deploy.phases.configure import CONFIGURE
+from provisioner.deploy.phases.control_plane import CONTROL_PLANE
+from provisioner.deploy.phases.join import JOIN
+from provisioner.deploy.phases.keys import KEYS
+from provisioner.deploy.phases.machines import MACHINES
+from provisioner.deploy.phases.network import NETWORK
+from provisioner.deploy.phases.ready import READY
 from provisioner.guest import seed
 from provisioner.host.settings import load_settings
 from provisioner.hypervisor import images
 from provisioner.images import builder, image_cache, prune, sources
+from provisioner.plan.changes import Change
 from provisioner.plan.images import RECIPE, image_digest
 from provisioner.plan.model.records import Image
-from provisioner.session.session import now
+from provisioner.session.session import open_session
 from tests.bench.clusters import NAME, SPEC, own_cluster
 
 
@@ -38,21 +47,21 @@ def measure(folder, figures):
             _stock_image(session, recipe, base) as image,
             own_cluster(folder),
             figures.timing("baseline"),
-            runner.prepare(session, spec, Wishes()) as run,
+            preflight.prepare(session, spec, Options()) as run,
         ):
             phases = (
-                ("network", network.create),
-                ("keys", credentials.write),
-                ("machines", partial(_define, image, programs)),
-                ("boot", machines.boot),
-                ("install", partial(_install, recipe)),
-                ("configure", bootstrap.configure),
-                ("control-plane", bootstrap.initialise),
-                ("join", joining.join),
-                ("ready", bootstrap.finish),
+                NETWORK,
+                KEYS,
+                replace(MACHINES, apply=partial(_define, image, programs)),
+                BOOT,
+                Phase("install", "install Kubernetes on every node", partial(_install, recipe)),
+                CONFIGURE,
+                CONTROL_PLANE,
+                JOIN,
+                READY,
             )
-            runner.converge(run, phases)
-        figures.phases["baseline"] = [(phase.name, phase.seconds) for phase in session.times]
+            runner.run_phases(run, phases)
+        figures.phases["baseline"] = [(phase.name, phase.seconds) for phase in session.report.phases]
 
 
 @contextmanager
@@ -79,7 +88,7 @@ def _define(image, programs, run):
         return write_iso(replace(identity, baked=False), output, programs)
 
     with mock.patch.object(seed, "write_iso", for_a_stock_image):
-        machines.define(run)
+        yield from MACHINES.apply(run)
 
 
 def _install(recipe, run):
@@ -87,4 +96,5 @@ def _install(recipe, run):
     variables.parent.mkdir()
     variables.write_text(json.dumps(builder.variables(recipe, run.session.settings.mirror)))
     playbook = Path(__file__).with_name("baseline.yml")
-    run.guests.play(str(playbook), members(run.plan.nodes), run.plan.tuning.bake)
+    yield Change("install", "node", "all")
+    run.guests.playbooks.run(str(playbook), vms_of(run.plan.nodes), run.plan.tuning.bake)

@@ -9,11 +9,11 @@ import pytest
 import yaml
 
 from provisioner import ConfigError
-from provisioner.api.sessions import open_session
 from provisioner.deploy import charts
 from provisioner.host.settings import load_settings
 from provisioner.kube.helm import HelmError
 from provisioner.plan.releases import Release, Source
+from provisioner.session.session import open_session
 from provisioner.state.folder import Installed
 from tests.lab.labkit.layout import PARTS
 from tests.support.host import inventory

@@ -6,10 +6,10 @@ import shutil
 import pytest
 
 import provisioner
-from provisioner.cluster.guests import Guests
+from provisioner.cluster.remote.playbooks import Playbooks
 from tests.support.texts import tree
 
-REAL_PLAY = Guests.play
+REAL_PLAY = Playbooks.run
 NOTE = {"ansible.builtin.debug": {"msg": "found {{ item }}"}}
 LOOKUPS = [
     NOTE | {"with_fileglob": ["*.crt"]},
@@ -22,15 +22,15 @@ FILES = {"corp.crt": "", "ca.pem": "joined", "files/motd": "greeting", "files/st
 
 @pytest.fixture
 def deploy(host, spec, idle, home, monkeypatch):
-    def play(guests, playbook, *arguments, **keywords):
-        return REAL_PLAY(guests, playbook, *arguments, **keywords) if playbook.startswith("/") else None
+    def play(playbooks, playbook, *arguments, **keywords):
+        return REAL_PLAY(playbooks, playbook, *arguments, **keywords) if playbook.startswith("/") else None
 
     def run(hosts, tasks, **keys):
         plays = [{"hosts": hosts, "gather_facts": False, "tasks": tasks}]
         tree(home / "mine", FILES | {"hook.yml": json.dumps(plays)})
         return host.deploy(spec("hooked", hooks={"after_deploy": str(home / "mine/hook.yml")}, **keys))
 
-    monkeypatch.setattr(Guests, "play", play)
+    monkeypatch.setattr(Playbooks, "run", play)
     return run
 
 

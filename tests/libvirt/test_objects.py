@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 import provisioner
-from provisioner.cluster import guests
+from provisioner.cluster.remote import guests
+from provisioner.cluster.remote.waiter import Waiter
 from tests.support import host as lab
 from tests.support.partial_deploy import deploy_until
 from tests.support.programs import HOSTILE, cli, cli_json, run, virsh
@@ -174,7 +175,7 @@ def test_a_timeout_takes_the_place_of_a_steps_own_deadline(host, spec, monkeypat
     monkeypatch.setattr(guests, "tuning_for", lambda *given: replace(usual(*given), boot=0))
     with pytest.raises(provisioner.DeadlineError):
         host.deploy(spec("patient"))
-    monkeypatch.setattr(guests.Guests, "check_alive", check_alive)
+    monkeypatch.setattr(Waiter, "check_alive", check_alive)
     with pytest.raises(provisioner.CancelledError, match="gone on waiting"):
         host.deploy(spec("patient"), timeout=7200)
 
@@ -192,7 +193,7 @@ def test_one_failure_does_not_stop_the_other_clusters(host, spec, idle):
     busy, most = set(), []
 
     def count(event):
-        (busy.discard if event.phase == "after-deploy" else busy.add)(event.cluster)
+        (busy.discard if event.phase == "ready" else busy.add)(event.cluster)
         most.append(len(busy - {"bad"}))
 
     specs = [spec("bad", kubernetes="1.99"), spec("good1"), spec("good2")]

@@ -5,9 +5,13 @@ from contextlib import contextmanager
 
 import pytest
 
-from provisioner.cluster import guests
+from provisioner.cluster import power
 from provisioner.cluster.health import probe, ready
-from provisioner.deploy.phases import shrink
+from provisioner.cluster.remote import booting
+from provisioner.cluster.remote.playbooks import Playbooks
+from provisioner.cluster.remote.shells import Shells
+from provisioner.cluster.remote.waiter import Waiter
+from provisioner.deploy import preflight
 from provisioner.images import sources
 from tests.support.programs import run
 
@@ -17,18 +21,19 @@ def idle_guests():
     def nothing(*_, **__):
         return None
 
-    def pull_plug(session, vms, _):
+    def pull_plug(domains, _report, _deadline, vms):
         for vm in vms:
-            session.hypervisor.domains.kill(vm.uuid)
+            domains.kill(vm.uuid)
 
     with pytest.MonkeyPatch.context() as patch:
-        for method in ("wait_for_ssh", "play", "retry", "until"):
-            patch.setattr(guests.Guests, method, nothing)
-        patch.setattr(guests.Guests, "each", lambda *_: {})
-        patch.setattr(guests, "shut_down", pull_plug)
-        patch.setattr(ready, "wait", nothing)
+        patch.setattr(booting, "wait_for_ssh", nothing)
+        patch.setattr(Playbooks, "run", nothing)
+        patch.setattr(Waiter, "poll", nothing)
+        patch.setattr(Shells, "each", lambda *_: {})
+        patch.setattr(power, "shut_down", pull_plug)
+        patch.setattr(ready, "reach", nothing)
         patch.setattr(probe, "ask", lambda *_: probe.Health(fault="the disk is blank"))
-        patch.setattr(shrink, "refuse_unsafe", nothing)
+        patch.setattr(preflight, "refuse_losing_quorum", nothing)
         patch.setattr(sources, "node_sources", lambda *_: ())
         yield
 

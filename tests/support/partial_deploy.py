@@ -6,19 +6,20 @@ Up to `host-dns` it makes every libvirt object and boots nothing.
 import sys
 
 import provisioner
-from provisioner.api.sessions import open_session
-from provisioner.deploy import runner
-from provisioner.deploy.options import Wishes
+from provisioner.deploy import preflight, runner
+from provisioner.deploy.options import Options
+from provisioner.deploy.sequence import PHASES
 from provisioner.host.settings import load_settings
+from provisioner.session.session import open_session
 
 
 def deploy_until(last, spec, on_event=None, **settings):
-    phases = runner.PHASES[: [name for name, _ in runner.PHASES].index(last) + 1]
+    end = next(n for n, phase in enumerate(PHASES) if phase.name == last and not phase.extra)
     with (
         open_session(load_settings(**settings), spec.name, on_event) as session,
-        runner.prepare(session, spec, Wishes(overcommit=True)) as run,
+        preflight.prepare(session, spec, Options(overcommit=True)) as run,
     ):
-        runner.converge(run, phases)
+        runner.run_phases(run, PHASES[: end + 1])
     return run
 
 

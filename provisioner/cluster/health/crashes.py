@@ -7,12 +7,15 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from provisioner.cluster.guests import AT_ONCE, Guests, Member
+from provisioner.cluster.remote.guests import Guests
+from provisioner.cluster.remote.shells import AT_ONCE, Shells
+from provisioner.cluster.remote.vms import Vm
 from provisioner.errors import GuestError
 from provisioner.guest import probes
 from provisioner.guest.probes import CrashWatch
 from provisioner.guest.ssh import UnreachableError
 from provisioner.guest.units import UnitWatch
+from provisioner.session.reporter import Reporter
 from provisioner.state import files
 
 POLLS_BETWEEN_LOOKS = 8
@@ -26,18 +29,21 @@ class CrashLoopError(GuestError):
 class Crashes:
     """Watches the services on all of `vms`, and kubeadm's pods on those that are `with_pods`."""
 
-    def __init__(self, guests: Guests, vms: Sequence[Member], with_pods: Sequence[Member] = ()) -> None:
-        self._guests = guests
+    def __init__(
+        self, shells: Shells, report: Reporter, poll: float, vms: Sequence[Vm], with_pods: Sequence[Vm] = ()
+    ) -> None:
+        self._report = report
         # A service that fails explains more than the pods that depend on it.
         self._watches: dict[str, list[UnitWatch | CrashWatch]] = {
             vm.name: [
-                UnitWatch(guests.shell(vm)),
-                *([CrashWatch(guests.shell(vm))] if vm in with_pods else []),
+                UnitWatch(shells.of(vm)),
+                *([CrashWatch(shells.of(vm))] if vm in with_pods else []),
             ]
             for vm in vms
         }
-        self._interval = guests.tuning.poll * POLLS_BETWEEN_LOOKS
-        self._next = time.monotonic() + self._interval  # a short wait makes no look at all
+        self._interval = poll * POLLS_BETWEEN_LOOKS
+        # The first look is delayed too, so that a short wait costs the nodes nothing.
+        self._next = time.monotonic() + self._interval
 
     def check(self) -> None:
         if time.monotonic() < self._next:
@@ -54,8 +60,7 @@ class Crashes:
         return None
 
     def _error(self, node: str, program: str, output: str) -> CrashLoopError:
-        session = self._guests.session
-        log, output = session.log, session.scrub(output)
+        log, output = self._report.log, self._report.scrub(output)
         if log:
             log = log.with_name(f"{node}-{program}.log")
             files.write(log, output + "\n")
@@ -68,12 +73,16 @@ class Crashes:
         )
 
 
-def run_kubeadm(
-    guests: Guests, playbook: str, vms: Sequence[Member], with_pods: Sequence[Member] = ()
-) -> None:
+def run_kubeadm(guests: Guests, playbook: str, vms: Sequence[Vm], with_pods: Sequence[Vm] = ()) -> None:
+    """Run a playbook that starts kubeadm, and give up as soon as something on the nodes keeps crashing."""
     try:
-        guests.play(playbook, vms, guests.tuning.kubeadm, Crashes(guests, vms, with_pods).check)
+        guests.playbooks.run(
+            playbook,
+            vms,
+            guests.tuning.kubeadm,
+            Crashes(guests.shells, guests.report, guests.tuning.poll, vms, with_pods).check,
+        )
     except CrashLoopError as error:
         # kubeadm would go on waiting for minutes, and the next deploy with it.
-        guests.each([vm for vm in vms if vm.name == error.node], probes.stop_kubeadm)
+        guests.shells.each([vm for vm in vms if vm.name == error.node], probes.stop_kubeadm)
         raise

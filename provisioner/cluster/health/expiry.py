@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from datetime import timedelta
 
+from provisioner.clock import now
 from provisioner.errors import GuestError
-from provisioner.session.session import now
 from provisioner.state.credentials import renewal
 from provisioner.state.folder import Folder
 
@@ -14,7 +14,7 @@ NOTICE = timedelta(days=30)
 
 
 def warning(folder: Folder, cluster: str, served: Mapping[str, str]) -> str | None:
-    """Of the first to expire among the folder's certificates and those `served`, as PEM by description."""
+    """Warn of the certificate that expires first. `served` has further ones as PEM, by a description."""
     every = {
         f"pki/{path.relative_to(folder.pki)}": own for path, own in renewal.in_folder(folder.pki).items()
     }

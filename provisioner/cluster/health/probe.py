@@ -1,4 +1,4 @@
-"""What a cluster's own services say of it, asked once and all together."""
+"""Asks each of a cluster's services once, in parallel, how it is."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
-from provisioner.cluster.guests import Member, members
-from provisioner.cluster.health import ready
+from provisioner.clock import now
+from provisioner.cluster.remote.vms import Vm, vms_of
 from provisioner.guest import balancer, certificates
 from provisioner.kube import apiserver, serving
 from provisioner.kube.etcd import Etcd, EtcdMember
@@ -18,7 +18,6 @@ from provisioner.plan.model.records import Role
 from provisioner.plan.model.seen import SeenCluster
 from provisioner.plan.network.addresses import API_SERVER_PORT, KUBELET_PORT, Addresses
 from provisioner.reach import Reach
-from provisioner.session.session import now
 from provisioner.state.folder import Folder
 
 # The kubelet renews every 10 s, and Kubernetes itself gives up on a node after 50.
@@ -28,10 +27,19 @@ AT_ONCE = 12
 
 @dataclass(frozen=True)
 class Health:
-    """`live` has the Nodes whose Lease is fresh, unless a `fault` kept the API from answering.
-    The kubelets on the `silent` nodes do not answer, though their Leases may not have run out yet.
-    `servers` and `balancers` name the nodes whose API server and haproxy answer.
-    `served` has the API servers' certificates."""
+    """The answers to one probe.
+
+    Attributes:
+        live: The Node objects whose Lease is fresh, by name.
+        fault: Why the API did not answer.
+        requests: Kubelets' requests for serving certificates that are still open.
+        etcd: The members of etcd.
+        holder: The node that holds the API's address.
+        servers: The nodes whose API server is ready.
+        balancers: The nodes whose haproxy answers.
+        served: The API servers' certificates as PEM, by a description.
+        silent: The nodes whose kubelet does not answer, although their Lease has not run out yet.
+    """
 
     live: dict[str, Object] = field(default_factory=dict)
     fault: str | None = None
@@ -45,9 +53,9 @@ class Health:
 
 
 def ask(cluster: SeenCluster, folder: Folder, timeout: float, reach: Reach) -> Health | None:
-    """None where the folder lacks the credentials."""
+    """Return None if the folder lacks the credentials to ask with."""
     addresses, layout = Addresses.of(cluster.record), cluster.layout
-    up = members([node for node in cluster.nodes if node.reachable])
+    up = vms_of([node for node in cluster.nodes if node.reachable])
     if not up:
         return Health(fault="no node is reachable")
     try:
@@ -58,7 +66,7 @@ def ask(cluster: SeenCluster, folder: Folder, timeout: float, reach: Reach) -> H
     except OSError:
         return None
 
-    def serves(vm: Member) -> bool:
+    def serves(vm: Vm) -> bool:
         try:
             api.check_ready(f"https://{vm.address}:{API_SERVER_PORT}")
         except ApiError:
@@ -109,10 +117,10 @@ def _kubelet_port(node: Object) -> object:
 
 
 def _ask_api(cluster: SeenCluster, api: apiserver.Kube) -> Health:
-    addresses = {vm.name: vm.address for vm in members(cluster.nodes) if vm.role.in_kubernetes}
+    addresses = {vm.name: vm.address for vm in vms_of(cluster.nodes) if vm.role.in_kubernetes}
     try:
         api.check_ready()
-        nodes, leases = api.nodes(), api.leases(ready.NODE_LEASES)
+        nodes, leases = api.nodes(), api.leases(apiserver.NODE_LEASES)
         requests = serving.pending(api, serving.KnownNodes(addresses, cluster.record.dns_zone))
     except ApiError as error:
         return Health(fault=error.cause)

@@ -1,207 +1,130 @@
-"""Waits until a cluster is Ready by fresh evidence. What etcd held before this command proves nothing."""
+"""Brings a cluster to Ready: clears two obstacles that only the host can, and polls until the checks pass."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from ipaddress import IPv4Network
-from typing import Any
 
-from provisioner.cluster import quorum
-from provisioner.cluster.guests import Guests, Member
-from provisioner.cluster.health import expiry
+from provisioner.cluster.health import checks, expiry
+from provisioner.cluster.health.checks import Fault
 from provisioner.cluster.health.crashes import Crashes
-from provisioner.errors import DeadlineError, GuestError
-from provisioner.guest import balancer, kubeadm, probes
+from provisioner.cluster.health.evidence import Evidence
+from provisioner.cluster.remote.guests import Guests
+from provisioner.cluster.remote.vms import Vm
+from provisioner.config import ClusterSpec
+from provisioner.errors import DeadlineError
+from provisioner.guest import kubeadm
 from provisioner.kube import apiserver, serving
-from provisioner.kube.https import ApiError, Object, Refusals
-from provisioner.plan.model.records import Role
-from provisioner.plan.network.addresses import API_SERVER_PORT
+from provisioner.kube.https import ApiError, Refusals
 
-NODE_LEASES = "kube-node-lease"
-DNS_OFFSET = 10  # kubeadm gives the DNS Service the tenth address of the range
-DNS_POLLS_BETWEEN_LOOKS = 4
+# While DNS is awaited, this many polls in a row leave the API server alone. It shares a CPU with the pods
+# that are starting.
+DNS_ONLY_POLLS = 4
 
 
-def wait(
+def reach(
     guests: Guests,
-    spec: Mapping[str, Any],
-    vms: Sequence[Member],
+    spec: ClusterSpec,
+    vms: Sequence[Vm],
     *,
-    dead: Mapping[str, datetime],
+    stopped_at: Mapping[str, datetime],
     whole: bool = True,
 ) -> None:
-    """`dead` tells, for the nodes that this command has booted or removed, by when all on them had ended.
+    """Return once `vms` pass every check in `checks.CHECKS`.
 
-    Where `vms` are not the `whole` cluster, DNS is not asked: its pods may be on the others.
+    `stopped_at` has the nodes that this command has booted or removed, each with a time by which all of its
+    old processes had ended. If `vms` are not the `whole` cluster, DNS is not checked, as its pods may be on
+    the other nodes.
     """
-    expiry.check_not_expired(guests.folder, spec["name"])
-    evidence = _Evidence(guests, spec, vms, dead, whole)
+    expiry.check_not_expired(guests.folder, spec.name)
+    poller = _Poller(Evidence(guests, spec, vms, whole=whole), vms, stopped_at)
     try:
-        guests.session.deadline.or_within(guests.tuning.ready).wait(evidence.missing, guests.tuning.poll)
+        guests.waiter.deadline.or_within(guests.tuning.ready).wait(poller.poll, guests.tuning.poll)
     except DeadlineError as error:
-        error.node = evidence.node
+        if fault := poller.fault:
+            error.node = fault.vm.name if fault.vm else None
+            error.hint = (
+                f"{fault.check.hint} (`provisioner diagnose {spec.name}` collects it all),"
+                " and run the same command again"
+            )
         raise
-    if spec["network"]["cni"] == "none":
-        guests.session.say("the nodes have joined; they become Ready once you install a pod network")
+    for vm in vms:
+        if not vm.role.in_kubernetes:
+            guests.report.done("Ready", vm.name)
+    if spec.network.cni == "none":
+        guests.report.say("the nodes have joined; they become Ready once you install a pod network")
 
 
-class _Evidence:
-    def __init__(
-        self,
-        guests: Guests,
-        spec: Mapping[str, Any],
-        vms: Sequence[Member],
-        dead: Mapping[str, datetime],
-        whole: bool,
-    ) -> None:
-        self._guests, self._vms, self._dead = guests, vms, dead
-        self._nodes = nodes = [vm for vm in vms if vm.role.in_kubernetes]
-        self._control_plane = [vm for vm in vms if vm.role is Role.CONTROL_PLANE]
-        self._etcd = [vm for vm in vms if vm.role is Role.ETCD] or self._control_plane
-        self._balancers = [vm for vm in vms if vm.role is Role.LOAD_BALANCER] or self._control_plane
-        self._known = serving.KnownNodes(
-            {vm.name: vm.address for vm in nodes}, f"{spec['name']}.{spec['domain']}"
-        )
-        self._uncertified = list(nodes) if kubeadm.certifies_kubelets(spec["kubeadm"]) else []
-        self._networked = spec["network"]["cni"] != "none"
-        self._dns = IPv4Network(spec["network"]["services"])[DNS_OFFSET]
-        self._dns_name = f"kubernetes.default.svc.{kubeadm.cluster_domain(spec['kubeadm'])}"
-        self._unasked = list(nodes) if whole and self._networked else []
-        self._dns_fault: tuple[Member, str] | None = None
-        self._dns_polls_left = 0
-        self._leaders = kubeadm.elected(spec["kubeadm"])
-        self._boots: dict[str, str] = {}
-        self._first_renewal: dict[str, str | None] = {}
-        self._said: dict[str, str] = {}
-        self._crashes = Crashes(guests, vms, with_pods=[*self._etcd, *self._control_plane])
+class _Poller:
+    """`fault` is the first fault that the last poll found."""
+
+    def __init__(self, evidence: Evidence, vms: Sequence[Vm], stopped_at: Mapping[str, datetime]) -> None:
+        guests = self._guests = evidence.guests
+        self._evidence, self._vms, self._stopped_at = evidence, vms, stopped_at
+        with_pods = [*evidence.etcd, *evidence.control_plane]
+        self._crashes = Crashes(guests.shells, guests.report, guests.tuning.poll, vms, with_pods)
         self._refusals = Refusals(guests.tuning.request)
-        self.node: str | None = None
+        self._dns_only_polls = 0
+        self._shown: dict[Vm, str | None] = {}
+        self.fault: Fault | None = None
 
-    def missing(self) -> str | None:
-        self._guests.check_alive(self._vms)
+    def poll(self) -> str | None:
+        self._guests.waiter.check_alive(self._vms)
         self._crashes.check()
-        # While DNS is awaited, the API server is mostly left alone: it shares a CPU with the starting pods.
-        if self._dns_polls_left and (faults := self._ask_dns()):
-            self._dns_polls_left -= 1
-            return self._first(faults)
-        self.node, self._dns_polls_left = None, 0
+        self.fault = self._ask_dns_alone() or self._ask_everything()
+        return self.fault.cause if self.fault else None
+
+    def _ask_dns_alone(self) -> Fault | None:
+        if self._dns_only_polls:
+            self._dns_only_polls -= 1
+            for vm, cause in self._evidence.dns.ask().items():
+                return Fault(checks.DNS, vm, cause)
+        self._dns_only_polls = 0
+        return None
+
+    def _ask_everything(self) -> Fault | None:
+        evidence = self._evidence
         try:
-            reason = self._missing(self._guests.kube)
+            evidence.refresh()
+            self._delete_dead_leaders_leases()
+            self._approve_serving_certificates()
+            faults = checks.faults(evidence)
         except ApiError as error:
             self._refusals.note(error)
-            for vm in self._control_plane:
-                self._tell(vm, "waiting for the API server")
-            return error.cause
+            for vm in evidence.control_plane:
+                self._show(vm, checks.API_SERVERS.waiting)
+            return Fault(checks.API_SERVERS, None, error.cause)
         self._refusals.note(None)
-        return reason
+        waiting = {fault.vm: fault.check.waiting for fault in faults}
+        for vm in evidence.nodes:
+            self._show(vm, waiting.get(vm))
+        if any(fault.check is checks.DNS for fault in faults):
+            self._dns_only_polls = DNS_ONLY_POLLS
+        return next(iter(faults), None)
 
-    def _missing(self, api: apiserver.Kube) -> str | None:
-        leases, leaders, objects = api.leases(NODE_LEASES), api.leases("kube-system"), api.nodes()
-        self._depose_dead_leaders(leaders)
-        serving.approve(api, self._known)
-        idle = [name for name in self._leaders if not self._advanced(f"leader/{name}", leaders.get(name))]
-        live = {vm.name for vm in self._nodes if self._advanced(f"node/{vm.name}", leases.get(vm.name))}
-        faults = {vm: fault for vm in self._nodes if (fault := self._fault(vm, objects.get(vm.name)))}
-        if not faults:
-            faults = self._ask_dns()
-            self._dns_polls_left = DNS_POLLS_BETWEEN_LOOKS if faults else 0
-            faults = faults or {vm: f for vm in self._nodes if (f := self._fault(vm, objects[vm.name]))}
-        for vm in self._nodes:
-            if vm.name not in live:
-                faults.setdefault(vm, ("waiting for its heartbeat", "its Lease is not being renewed"))
-            if vm not in faults and not self._is_certified(vm):
-                faults[vm] = "waiting for its certificate", "the kubelet has no valid serving certificate"
-        faults = faults or self._ask_api_servers(api)
-        for vm in self._nodes:
-            self._tell(vm, faults[vm][0] if vm in faults else "Ready" if self._networked else "joined")
-        if faults:
-            return self._first(faults)
-        return f"no {idle[0]} is leading" if idle else self._missing_service()
+    def _approve_serving_certificates(self) -> None:
+        spec, addresses = self._evidence.spec, {vm.name: vm.address for vm in self._evidence.nodes}
+        serving.approve(
+            self._guests.clients.kube, serving.KnownNodes(addresses, f"{spec.name}.{spec.domain}")
+        )
 
-    def _ask_api_servers(self, api: apiserver.Kube) -> dict[Member, tuple[str, str]]:
-        faults = {}
-        for vm in self._control_plane:
-            try:
-                api.check_ready(f"https://{vm.address}:{API_SERVER_PORT}")
-            except ApiError as error:
-                faults[vm] = "waiting for the API server", error.cause
-        return faults
+    def _delete_dead_leaders_leases(self) -> None:
+        """Otherwise a new leader would have to wait for its dead predecessor's lease to run out."""
+        for name in kubeadm.elected(self._evidence.spec.kubeadm):
+            lease = self._evidence.leader_leases.latest.get(name)
+            if lease is None or (renewed := apiserver.renewed(lease)) is None:
+                continue
+            node = (lease["spec"].get("holderIdentity") or "").partition("_")[0]
+            if node in self._stopped_at and apiserver.parse_time(renewed) <= self._stopped_at[node]:
+                path = f"{apiserver.leases_path('kube-system')}/{name}"
+                self._guests.clients.kube.delete(path, version=lease["metadata"]["resourceVersion"])
 
-    def _first(self, faults: Mapping[Member, tuple[str, str]]) -> str:
-        vm, (_, cause) = next(iter(faults.items()))
-        self.node = vm.name
-        return cause
-
-    def _missing_service(self) -> str | None:
-        try:
-            listed = quorum.ask(self._guests, self._etcd)
-        except ApiError as error:
-            return error.cause
-        site, patience = self._guests.session.site, self._guests.tuning.request
-        for vm in self._vms:
-            self.node, member = vm.name, quorum.of(vm, listed)
-            if vm in self._etcd and not (member and member.healthy and not member.learner):
-                return "it is not a healthy member of etcd"
-            if vm in self._balancers and not balancer.name_at(site, vm.address, patience):
-                return "its haproxy does not answer"
-            if not vm.role.in_kubernetes:
-                self._tell(vm, "Ready")
-        return None
-
-    def _is_certified(self, vm: Member) -> bool:
-        guests = self._guests
-        if vm in self._uncertified and serving.is_certified(
-            guests.session.site, vm.address, guests.folder.pki, guests.tuning.request
-        ):
-            self._uncertified.remove(vm)
-        return vm not in self._uncertified
-
-    def _advanced(self, key: str, lease: Object | None) -> bool:
-        renewed = apiserver.renewed(lease)
-        return renewed is not None and self._first_renewal.setdefault(key, renewed) != renewed
-
-    def _fault(self, vm: Member, node: Object | None) -> tuple[str, str] | None:
-        """What to show on the node's line, and what to say if it stays so."""
-        if node is None:
-            return "waiting to register", "the cluster has no Node of this name"
-        if self._networked and not apiserver.is_ready(node):
-            return (
-                "waiting for Ready",
-                f"NotReady: {apiserver.ready_condition(node).get('message', 'no status yet')}",
-            )
-        if vm.name in self._boots and node["status"]["nodeInfo"]["bootID"] != self._boots[vm.name]:
-            return "waiting for Ready", "its status dates from an earlier boot"
-        return None
-
-    def _ask_dns(self) -> dict[Member, tuple[str, str]]:
-        """After a failure only one node asks, a worker if any: a query takes CPU from starting pods."""
-        asking = self._unasked
-        if self._dns_fault:
-            asking = sorted(asking, key=lambda vm: vm.role is not Role.WORKER)[:1]
-        answers = self._guests.each(asking, lambda shell: probes.ask_dns(shell, self._dns, self._dns_name))
-        self._dns_fault = None
-        for vm, answer in answers.items():
-            if isinstance(answer, GuestError):
-                self._dns_fault = self._dns_fault or (vm, answer.cause)
-            else:
-                self._unasked.remove(vm)
-                self._boots[vm.name] = answer
-        if self._dns_fault is None:
-            return self._ask_dns() if self._unasked else {}
-        failed, cause = self._dns_fault
-        return dict.fromkeys([failed, *self._unasked], ("waiting for cluster DNS", cause))
-
-    def _depose_dead_leaders(self, leaders: Mapping[str, Object]) -> None:
-        """Nobody need wait for a lease to run out whose holder is known to be dead."""
-        for name in self._leaders:
-            renewed = apiserver.renewed(leaders.get(name))
-            holder = (leaders[name]["spec"].get("holderIdentity") or "").partition("_")[0] if renewed else ""
-            if renewed and holder in self._dead and apiserver.parse_time(renewed) <= self._dead[holder]:
-                version = leaders[name]["metadata"]["resourceVersion"]
-                self._guests.kube.delete(f"{apiserver.leases_path('kube-system')}/{name}", version=version)
-
-    def _tell(self, vm: Member, message: str) -> None:
-        if self._said.get(vm.name) != message:
-            self._said[vm.name] = message
-            self._guests.session.say(message, vm.name)
+    def _show(self, vm: Vm, waiting: str | None) -> None:
+        """Update the node's line if what it waits for has changed. None means that it waits for nothing."""
+        if vm in self._shown and self._shown[vm] == waiting:
+            return
+        self._shown[vm] = waiting
+        if waiting:
+            self._guests.report.say(waiting, vm.name)
+        else:
+            self._guests.report.done("Ready" if self._evidence.has_pod_network else "joined", vm.name)

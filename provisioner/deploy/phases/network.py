@@ -1,140 +1,107 @@
-"""The phases of a deploy that make the cluster's network, and its names known on the host."""
+"""The phases that make the cluster's network, open its ports on the host, and tell the host its names."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
-from ipaddress import IPv4Address
-from pathlib import Path
-
-from provisioner.cluster import exposing
-from provisioner.cluster.guests import Member, members
+from provisioner.cluster import exposing, networks
+from provisioner.deploy import dns_files
+from provisioner.deploy.phase import Changes, Phase
 from provisioner.deploy.run import Run
 from provisioner.errors import HypervisorError
 from provisioner.host import dns
-from provisioner.plan.cluster import Plan
-from provisioner.plan.images import numbers
+from provisioner.plan.changes import Change
 from provisioner.plan.model import names
-from provisioner.plan.model.machines import Network
 from provisioner.plan.model.records import ClusterRecord
-from provisioner.plan.model.seen import SeenCluster
+from provisioner.plan.model.seen import SeenHost
 from provisioner.plan.network import addresses, exposure, spread
-from provisioner.session.session import Session
 from provisioner.state import files
 
+CLAIM_SECONDS = 120
 
-def create(run: Run) -> None:
-    networks, seen = run.session.hypervisor.networks, run.plan.seen
+
+def create(run: Run) -> Changes:
+    seen = run.plan.seen
     if seen is None or seen.network is None:
-        run.session.deadline.or_within(120).wait(
-            lambda: _claim(run), interval=0.1 + run.plan.record.uuid.int % 40 / 100
-        )
-        run.changed = True
+        yield Change("create", "network", names.network(run.plan.record.name))
+        # Rivals pause for different times, so that they do not collide again and again.
+        pause = 0.1 + run.plan.record.uuid.int % 40 / 100
+        run.session.deadline.or_within(CLAIM_SECONDS).wait(lambda: _claim(run), pause)
     elif seen.record != run.plan.record:
-        networks.define(_network(run.plan.record), _hosts(run.plan))
-        run.changed = True
+        yield Change("update", "network", names.network(run.plan.record.name))
+        _define(run)
     record = run.plan.record
-    for uri, there in run.session.hosts.items():
-        networks = there.hypervisor.networks
-        if uri and all(network.cluster != record for network in networks.all()):
-            networks.define(_network(record, uri), {})
-            run.changed = True
-        run.changed |= networks.start(record.uuid)
-        run.changed |= not record.segment and networks.set_hosts(record.uuid, _hosts(run.plan))
-        run.changed |= networks.set_autostart(record.uuid, run.plan.spec.autostart)
+    name = names.network(record.name)
+    for uri, there in run.session.each_host.items():
+        libvirt = there.hypervisor.networks
+        if uri and all(network.cluster != record for network in libvirt.all()):
+            libvirt.define(networks.definition(record, uri), {})
+            yield Change("define", "network", f"{name} on {uri}")
+        if libvirt.start(record.uuid):
+            yield Change("start", "network", name)
+        if not record.segment and libvirt.set_hosts(record.uuid, dns_files.host_names(run.plan)):
+            yield Change("update", "dns", name)
+        if libvirt.set_autostart(record.uuid, run.plan.spec.autostart):
+            yield Change("update", "autostart", name)
 
 
-def expose(run: Run) -> None:
-    plan = run.plan
-    # The folder remembers forwarders that a killed deploy had yet to end.
-    if plan.record.exposure or run.folder.exposed_kubeconfig.exists():
-        run.changed |= exposing.forward(run.session, plan.record, plan.control_plane[0].address)
-
-
-def publish(run: Run) -> None:
-    record, mode = run.plan.record, run.plan.spec.network.host_dns
-    for path, content in folder_files(run.plan).items():
-        run.changed |= files.write(path, content)
-    if record.segment or run.session.site.jump:
-        if mode not in ("auto", "none"):
-            run.session.warn("network.host_dns has no effect on a bridge, or on a remote host")
-        return
-    outcome = dns.install(_zone(run.plan), mode)
-    run.changed |= outcome.changed
-    run.session.warn(*outcome.warnings)
-
-
-def folder_files(plan: Plan) -> dict[Path, str]:
-    """The cluster's own files for dnsmasq."""
-    record, zone = plan.record, _zone(plan)
-    if not record.segment:
-        return {record.folder / name: content for name, content in dns.folder_files(zone).items()}
-    # The network's own name server is not ours to set up.
-    entries = [f"host-record={name},{address}" for address, name in _hosts(plan).items()]
-    text = zone.file(*entries, f"address=/apps.{zone.name}/{plan.addresses.ingress}")
-    return {record.folder / f"libvirt_{record.name}-{record.domain}_dnsmasq.conf": text}
-
-
-def _zone(plan: Plan) -> dns.DnsZone:
-    record = plan.record
-    return dns.DnsZone(
-        uuid=str(record.uuid),
-        cluster=record.name,
-        domain=record.domain,
-        gateway=plan.addresses.gateway,
-        bridge=names.bridge(record.cidr),
-        cidr=record.cidr,
-        folder=record.folder,
+def _define(run: Run) -> None:
+    run.session.hypervisor.networks.define(
+        networks.definition(run.plan.record), dns_files.host_names(run.plan)
     )
 
 
-def match_nodes(session: Session, cluster: SeenCluster) -> None:
-    """After a restore, the network must forget the nodes and the version that came since.
-    The VMs have their old copy of the cluster's record back, and get today's again."""
-    version = max((node.record.kubernetes for node in cluster.nodes), key=numbers)
-    record, networks = replace(cluster.record, kubernetes=version), session.hypervisor.networks
-    named = _named(record, members(cluster.nodes))
-    if record != cluster.record:
-        networks.define(_network(record, cluster.here), named)
-    if not record.segment:
-        networks.set_hosts(record.uuid, named)
-    for node in cluster.nodes:
-        if node.cluster != record:
-            session.hypervisor.domains.set_records(node.uuid, record, node.record)
-
-
 def _claim(run: Run) -> str | None:
-    """Define the network. libvirt lets only one have a name or a bridge; overlaps we must see ourselves."""
-    networks, record = run.session.hypervisor.networks, run.plan.record
+    """Define the network, or plan anew if another deploy has just taken its subnet or ports.
+
+    libvirt refuses a second network with the same name or bridge. Other overlaps are looked for afterwards.
+    """
+    record, refusal = run.plan.record, None
     try:
-        networks.define(_network(run.plan.record), _hosts(run.plan))
-    except HypervisorError:
-        run.replan()
-        if run.plan.record.cidr == record.cidr:
-            raise
+        _define(run)
+    except HypervisorError as error:
+        refusal = error
     else:
-        host = run.session.survey()
-        rival = (
-            spread.rival(record, host)
-            if record.segment
-            else addresses.clash(record.cidr, addresses.claims(host, record.uuid))
-        )
-        if not rival and not exposure.is_contested(record, host):
+        if not _has_rival(record, run.session.hosts.survey()):
             return None
-        networks.remove(record.uuid)
-        run.replan()
+        run.session.hypervisor.networks.remove(record.uuid)
+    run.replan()
+    if refusal and run.plan.record.cidr == record.cidr:
+        raise refusal
     return "others keep taking each free subnet or port"
 
 
-def _network(record: ClusterRecord, host: str | None = None) -> Network:
-    here = host or next(iter(record.hosts), None)
-    return Network(names.network(record.name), record.uuid, record.cidr, record, here)
+def _has_rival(record: ClusterRecord, host: SeenHost) -> bool:
+    if exposure.is_contested(record, host):
+        return True
+    if record.segment:
+        return bool(spread.rival(record, host))
+    return bool(addresses.clash(record.cidr, addresses.claims(host, record.uuid)))
 
 
-def _named(record: ClusterRecord, vms: Sequence[Member]) -> dict[IPv4Address, str]:
-    named = {addresses.Addresses.of(record).api: "api", **{vm.address: vm.name for vm in vms}}
-    return {address: f"{name}.{record.dns_zone}" for address, name in named.items()}
+def expose(run: Run) -> Changes:
+    if exposing.forward(run.session, run.plan.record, run.plan.control_plane[0].address):
+        yield Change("update", "expose", run.plan.record.name)
 
 
-def _hosts(plan: Plan) -> dict[IPv4Address, str]:
-    return _named(plan.record, members([*plan.lingering, *plan.nodes]))
+def _has_forwarders(run: Run) -> bool:
+    """The kubeconfig for the exposed address tells of forwarders that a killed deploy had yet to end."""
+    return bool(run.plan.record.exposure) or run.folder.exposed_kubeconfig.exists()
+
+
+def publish(run: Run) -> Changes:
+    record, mode = run.plan.record, run.plan.spec.network.host_dns
+    for path, content in dns_files.contents(run.plan).items():
+        if files.write(path, content):
+            yield Change("write", "file", str(path))
+    if record.segment or run.session.site.jump:
+        if mode not in ("auto", "none"):
+            run.report.warn("network.host_dns has no effect on a bridge, or on a remote host")
+        return
+    outcome = dns.install(dns_files.zone_of(run.plan), mode)
+    if outcome.changed:
+        yield Change("update", "host-dns", record.dns_zone)
+    run.report.warn(*outcome.warnings)
+
+
+NETWORK = Phase("network", "define and start the network", create, quiet=True)
+EXPOSE = Phase("expose", "forward the host's ports", expose, has_work=_has_forwarders, quiet=True)
+HOST_DNS = Phase("host-dns", "tell the host's resolver the cluster's names", publish, quiet=True)

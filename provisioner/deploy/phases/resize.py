@@ -1,40 +1,52 @@
-"""The phase of a deploy that gives nodes more or less CPU and memory, or more disk, one at a time."""
+"""The phase that gives nodes more or less CPU and memory, or more disk, one node at a time."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
-from provisioner.cluster import draining, quorum
-from provisioner.cluster.guests import members
-from provisioner.deploy.phases import bootstrap, machines
+from provisioner.clock import now
+from provisioner.cluster import draining, etcd_members, power
+from provisioner.cluster.remote import booting
+from provisioner.cluster.remote.vms import vm_of, vms_of
+from provisioner.deploy import disks, settling
+from provisioner.deploy.phase import Changes, Phase
 from provisioner.deploy.run import Run
+from provisioner.plan.changes import Change
 from provisioner.plan.nodes import Node
-from provisioner.session.session import now
 
 
-def resize(run: Run) -> None:
-    for name in [node.name for node in run.plan.resizing]:
-        bootstrap.settle(run)
-        run.replan()
-        for node in run.plan.resizing:
-            if node.name == name:
-                _resize(run, node)
+def resize(run: Run) -> Changes:
+    for position, node in enumerate(run.plan.resizing):
+        if position:
+            # The node before this one must be back in service first.
+            yield from settling.settle(run)
+        yield Change("resize", "vm", node.vm)
+        _resize(run, node)
 
 
 def _resize(run: Run, node: Node) -> None:
-    guests, domains, [vm] = run.guests, run.session.hypervisor.domains, members([node])
+    guests, domains, vm = run.guests, run.session.hypervisor.domains, vm_of(node)
+    pool, server = disks.pool_on(run.session, run.plan, node.host), run.api_server
     assert node.seen is not None
-    run.changed = True
-    if not machines.has_its_size(run, node):
-        draining.empty(guests, run.api_server, vm, for_good=False)
+    if not disks.has_its_size(pool, node):
+        draining.drain_node(
+            guests.clients.kube_on(server), guests.waiter, run.report, server, vm, for_good=False
+        )
         if vm.role is run.plan.layout.etcd:
-            quorum.relieve(guests, members(run.plan.having(vm.role)), vm)
-        guests.shut_down([vm])
-        guests.shell(vm).close()
-        machines.set_size(run, node)
-        run.dead[vm.name] = now()
+            etcd_members.transfer_leadership(
+                guests.clients.etcd, guests.waiter, vms_of(run.plan.having(vm.role)), vm
+            )
+        power.shut_down(domains, run.report, run.session.deadline.or_within(guests.tuning.shutdown), [vm])
+        guests.shells.of(vm).close()
+        disks.set_size(domains, pool, node)
+        run.stopped_at[vm.name] = now()
         domains.boot(vm.uuid)
-        guests.wait_for_ssh([vm])
+        booting.wait_for_ssh(guests.shells, guests.waiter, run.report, [vm])
     if node.seen.record.disk < node.disk:
-        guests.play("grow.yml", [vm], guests.tuning.kubeadm)
+        guests.playbooks.run("grow.yml", [vm], guests.tuning.kubeadm)
         domains.set_records(vm.uuid, run.plan.record, replace(node.seen.record, disk=node.disk))
+
+
+RESIZE = Phase(
+    "resize", "reboot the nodes whose size changes", resize, has_work=lambda run: run.plan.resizing
+)

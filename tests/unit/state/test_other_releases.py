@@ -131,8 +131,12 @@ def test_a_redeploy_warns_of_the_settings_that_it_drops(tmp_path):
         SimpleNamespace(record=replace(plans.plan().record, folder=tmp_path, uuid=BARE.uuid)),
         [],
     )
-    session = SimpleNamespace(find=lambda _: cluster, require_owner=lambda _: None, warn=warnings.append)
-    assert redeploy._deployed_spec(session, "test1") == ClusterSpec(name="test1")
+    session = SimpleNamespace(
+        hosts=SimpleNamespace(find=lambda _: cluster),
+        site=SimpleNamespace(user=lambda: cluster.record.owner),
+        report=SimpleNamespace(warn=warnings.append),
+    )
+    assert redeploy._deployed(session, "test1") == (ClusterSpec(name="test1"), tmp_path)
     assert [warning.rpartition(": ")[2] for warning in warnings] == ["network.later"]
 
 

@@ -7,8 +7,8 @@ from ipaddress import IPv4Address
 import pytest
 
 from provisioner import ConfigError, GuestError, UnconfirmedError
+from provisioner.clock import now
 from provisioner.cluster.health import expiry
-from provisioner.session.session import now
 from provisioner.state import backups, files
 from provisioner.state.credentials import pki, renewal
 from provisioner.state.folder import Folder

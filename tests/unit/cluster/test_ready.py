@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 from provisioner import DeadlineError, GuestError
-from provisioner.cluster.guests import members
 from provisioner.cluster.health import expiry, ready
+from provisioner.cluster.remote.vms import vms_of
 from provisioner.guest import balancer, kubeadm
 from provisioner.kube import serving
 from provisioner.kube.etcd import EtcdMember
@@ -66,27 +66,26 @@ class Cluster:
         self.deleted.append(version)
         self.stale.remove(path.rpartition("/")[2])
 
+    def say(self, *words):
+        self.said.append(words)
+
     def wait(self, dead=(), seconds=0.2, **keys):
         found = plan(workers=1, **keys)
+        deadline = Deadline().within(seconds + 9 * self.slow_dns)
         guests = SimpleNamespace(
-            kube=self,
-            etcd=self,
+            clients=SimpleNamespace(kube=self, etcd=self),
             folder=SimpleNamespace(pki=None),
-            session=SimpleNamespace(
-                deadline=Deadline().within(seconds + 9 * self.slow_dns),
-                say=lambda *words: self.said.append(words),
-                site=None,
-            ),
+            site=None,
+            report=SimpleNamespace(say=self.say, done=self.say),
             tuning=replace(found.tuning, poll=0.05),
-            shell=lambda _: SimpleNamespace(ask=lambda script, root: ""),
-            check_alive=lambda _: None,
-            each=self.ask,
+            shells=SimpleNamespace(of=lambda _: SimpleNamespace(ask=lambda script, root: ""), each=self.ask),
+            waiter=SimpleNamespace(deadline=deadline, check_alive=lambda _: None),
         )
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(expiry, "check_not_expired", lambda *_: None)
             patch.setattr(serving, "is_certified", lambda *_: self.certified)
             patch.setattr(balancer, "name_at", lambda *_: "cp1")
-            ready.wait(guests, found.spec.to_json(), members(found.nodes), dead=dict.fromkeys(dead, NOW))
+            ready.reach(guests, found.spec, vms_of(found.nodes), stopped_at=dict.fromkeys(dead, NOW))
 
 
 @pytest.mark.parametrize(

@@ -1,21 +1,24 @@
-"""The connections of one operation to libvirt hosts."""
+"""The connections of one command to libvirt hosts, and looking for clusters on them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import difflib
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from provisioner.errors import ProvisionerError
+from provisioner.errors import NotFoundError, ProvisionerError
+from provisioner.host import facts
 from provisioner.host.remote import open_site
 from provisioner.hypervisor import Hypervisor
-from provisioner.plan.model.seen import SeenHost
+from provisioner.plan.model.records import ClusterRecord
+from provisioner.plan.model.seen import SeenCluster, SeenHost
 
 AT_ONCE = 16
 
 
 class Link:
-    """Both ways to one host: libvirt's own, and the machine under it."""
+    """The two connections to one host: one to libvirt, and one to the machine that it runs on."""
 
     def __init__(self, uri: str) -> None:
         # SSH first: libvirt would prompt for an unknown host key, and explains a refusal less well.
@@ -31,8 +34,12 @@ class Link:
         self.site.close()
 
 
-class Links:
-    """The host connected to, and by URI the `others` that clusters span, or why they are `silent`."""
+class Hosts:
+    """`own` is the host that the command connected to.
+
+    A cluster may span further hosts. `others` has those by URI, and `silent` has the error of each that
+    could not be reached.
+    """
 
     def __init__(self, own: Link) -> None:
         self.own = own
@@ -45,7 +52,7 @@ class Links:
             link.close()
 
     def attach(self, uris: Iterable[str]) -> None:
-        """One that is silent is not tried again."""
+        """Connect to further hosts. A host that has failed to answer is not tried again."""
         known = (*self._aliases, *self.others, *self.silent)
         with ThreadPoolExecutor(AT_ONCE) as pool:
             attempts = {uri: pool.submit(Link, uri) for uri in dict.fromkeys(uris) if uri not in known}
@@ -65,7 +72,7 @@ class Links:
             raise error
 
     def look(self) -> SeenHost:
-        """libvirt's objects on each host. From now on, a call about a node goes to the host that has it."""
+        """List libvirt's objects on each host. Later calls about a node go to the host that has it."""
         host = replace(
             self.own.hypervisor.survey(),
             others={uri: link.hypervisor.survey() for uri, link in self.others.items()},
@@ -76,3 +83,28 @@ class Links:
             if node.host:
                 self.own.hypervisor.place(node.uuid, self.others[node.host].hypervisor)
         return host
+
+    def look_for(self, wanted: Callable[[ClusterRecord], bool]) -> SeenHost:
+        """Like `look`, but first connect to the other hosts of the wanted clusters."""
+        host = self.look()
+        further = [uri for cluster in host.clusters if wanted(cluster.record) for uri in cluster.elsewhere]
+        self.attach(further)
+        return self.look() if further else host
+
+    def survey(self) -> SeenHost:
+        """Like `look`, with the host's routes too."""
+        # The routes are read first, so that the network behind each of libvirt's routes is seen as well.
+        routes = facts.routes(self.own.site.run)
+        return replace(self.look(), routes=routes)
+
+    def find(self, name: str) -> SeenCluster:
+        host = self.look_for(lambda record: record.name == name)
+        if cluster := host.cluster(name):
+            return cluster
+        near = similar_names(name, host)
+        hint = f"did you mean {' or '.join(near)}?" if near else "`provisioner list` shows the clusters"
+        raise NotFoundError("there is no such cluster", cluster=name, hint=hint)
+
+
+def similar_names(name: str, host: SeenHost) -> list[str]:
+    return difflib.get_close_matches(name, [cluster.record.name for cluster in host.clusters])

@@ -1,12 +1,12 @@
 from dataclasses import replace
-from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
 
 from provisioner import GuestError
-from provisioner.cluster.guests import Guests, members
-from provisioner.deploy.options import Wishes
+from provisioner.cluster.remote import booting
+from provisioner.cluster.remote.vms import vms_of
+from provisioner.cluster.remote.waiter import Waiter
 from provisioner.deploy.run import Run
 from provisioner.plan.model.seen import Power
 from provisioner.waiting import Deadline
@@ -21,11 +21,9 @@ def boot(*output):
     domains.power.return_value = Power.RUNNING
     domains.console.return_value.read = lambda: lines.pop(0)
     deadline = Deadline(cancelled=Mock(is_set=lambda: False))
-    guests = Guests(
-        Mock(hypervisor=SimpleNamespace(domains=domains), deadline=deadline, log=None), None, "", "tcg"
-    )
-    guests.each = lambda vms, _: dict.fromkeys(vms, GuestError("no answer") if lines else None)
-    guests.wait_for_ssh(members(plan().nodes))
+    shells = Mock(each=lambda vms, _: dict.fromkeys(vms, GuestError("no answer") if lines else None))
+    waiter = Waiter(domains, deadline, plan().tuning, "tcg")
+    booting.wait_for_ssh(shells, waiter, Mock(log=None), vms_of(plan().nodes))
     return domains.reset.call_count
 
 
@@ -37,4 +35,4 @@ def test_a_guest_that_panics_while_booting_is_reset_once():
 
 def test_commands_on_a_cluster_wait_at_its_own_pace():
     found = plan(request=replace(REQUEST, pace="slow"))
-    assert Run(Mock(), found.spec, found, Wishes()).guests.tuning == found.tuning != plan().tuning
+    assert Run(Mock(), Mock(), found.spec, found).guests.tuning == found.tuning != plan().tuning

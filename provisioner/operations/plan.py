@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from provisioner.cluster import key_recovery
-from provisioner.cluster.health import probe
+from provisioner.cluster import folder_files, key_recovery
+from provisioner.cluster.health import probe, status
 from provisioner.config import ClusterSpec
-from provisioner.deploy import credentials, planning
-from provisioner.deploy.options import Wishes
-from provisioner.deploy.phases import bootstrap, network
+from provisioner.deploy import dns_files
+from provisioner.deploy.options import Options
+from provisioner.deploy.phases import configure
+from provisioner.deploy.planning import Planner
 from provisioner.errors import CapacityError
 from provisioner.host import forwarders
 from provisioner.kube import node_labels
-from provisioner.operations import status
 from provisioner.plan import demand
 from provisioner.plan.changes import Change
 from provisioner.plan.cluster import Plan
@@ -23,23 +23,25 @@ from provisioner.plan.network import exposure
 from provisioner.session.session import Session
 from provisioner.state.credentials import key_pairs
 from provisioner.state.folder import Folder, State
+from provisioner.state.hook_files import Hook
 
 
 def preview(session: Session, spec: ClusterSpec, earlier: Sequence[Plan] = (), *, overcommit: bool) -> Plan:
     """`earlier` are the plans of clusters that the same deploy would make."""
-    session.warn(*spec.warnings)
-    plan = planning.first_plan(session, spec, Wishes(overcommit), earlier)
+    session.report.warn(*spec.warnings)
+    planner = Planner(session, Options(overcommit))
+    plan = planner.first_plan(spec, earlier)
     cluster, state = plan.cluster, Folder(plan.record.folder).read()
     if cluster is None or state is None or not plan.was_ready:
         return plan
     keys = [Change("restore", "key", str(path)) for path in key_recovery.lost(cluster)]
     repairs = [
         *(() if keys else _files(session, plan)),
-        *_hook_copies(session, plan),
+        *_hook_copies(planner.hooks.values(), plan),
         *_records(plan, cluster),
         *_forwarders(session, plan),
         *_node_files(session, plan, state),
-        *_marks(session, plan, cluster),
+        *_labels_and_taints(session, plan, cluster),
     ]
     changes = (*keys, *plan.changes, *repairs)
     return replace(
@@ -48,8 +50,8 @@ def preview(session: Session, spec: ClusterSpec, earlier: Sequence[Plan] = (), *
 
 
 def check_together(session: Session, plans: Sequence[Plan], *, overcommit: bool) -> None:
-    session.links.attach(uri for plan in plans for uri in plan.record.hosts)
-    host, space = session.links.look(), session.site.free_space(session.settings.pool_dir)
+    session.hosts.attach(uri for plan in plans for uri in plan.record.hosts)
+    host, space = session.hosts.look(), session.site.free_space(session.settings.pool_dir)
 
     def fit(count: int) -> bool:
         try:
@@ -59,7 +61,7 @@ def check_together(session: Session, plans: Sequence[Plan], *, overcommit: bool)
         return True
 
     try:
-        session.warn(*demand.check(plans, host, space, overcommit=overcommit))
+        session.report.warn(*demand.check(plans, host, space, overcommit=overcommit))
     except CapacityError as error:
         room = next(count for count in range(len(plans)) if not fit(count + 1))
         raise CapacityError(
@@ -68,10 +70,10 @@ def check_together(session: Session, plans: Sequence[Plan], *, overcommit: bool)
 
 
 def _files(session: Session, plan: Plan) -> Iterator[Change]:
-    """Those that have been deleted or edited. That the files follow the other changes goes without saying."""
+    """List the files that have been deleted or edited, but not those that merely follow another change."""
     if plan.leaving or any(node.seen is None for node in plan.nodes):
         return
-    wanted = credentials.contents(session, plan) | network.folder_files(plan)
+    wanted = folder_files.contents(plan, session.site.jump) | dns_files.contents(plan)
     if any(change.kind == "setting" for change in plan.changes):
         del wanted[Folder(plan.record.folder).spec]
     for path, text in wanted.items():
@@ -79,9 +81,9 @@ def _files(session: Session, plan: Plan) -> Iterator[Change]:
             yield Change("update" if path.exists() else "create", "file", str(path))
 
 
-def _hook_copies(session: Session, plan: Plan) -> Iterator[Change]:
+def _hook_copies(hooks: Iterable[Hook], plan: Plan) -> Iterator[Change]:
     if not any(change.name == "hooks" for change in plan.changes):
-        for hook in session.hooks.values():
+        for hook in hooks:
             if not all((hook.copy.parent / name).exists() for name in hook.contents):
                 yield Change("create", "file", str(hook.copy))
 
@@ -104,11 +106,11 @@ def _node_files(session: Session, plan: Plan, state: State) -> Iterator[Change]:
     mirror = session.settings.mirror or state.mirror
     if mirror != state.mirror:
         yield Change("update", "setting", "--mirror", state.mirror, mirror)
-    for node in bootstrap.outdated_nodes(plan, replace(state, mirror=mirror)):
+    for node in configure.outdated_nodes(plan, replace(state, mirror=mirror)):
         yield Change("configure", "node", node.name)
 
 
-def _marks(session: Session, plan: Plan, cluster: SeenCluster) -> Iterator[Change]:
+def _labels_and_taints(session: Session, plan: Plan, cluster: SeenCluster) -> Iterator[Change]:
     timeout = status.PROBE_TIMEOUT[plan.record.pace]
     answer = probe.ask(cluster, Folder(plan.record.folder), timeout, session.site)
     for node in plan.nodes:

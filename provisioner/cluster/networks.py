@@ -1,0 +1,44 @@
+"""A cluster's libvirt network, and the DNS names in it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from ipaddress import IPv4Address
+
+from provisioner.cluster.remote.vms import Vm, vms_of
+from provisioner.plan.images import numbers
+from provisioner.plan.model import names
+from provisioner.plan.model.machines import Network
+from provisioner.plan.model.records import ClusterRecord
+from provisioner.plan.model.seen import SeenCluster
+from provisioner.plan.network import addresses
+from provisioner.session.session import Session
+
+
+def definition(record: ClusterRecord, host: str | None = None) -> Network:
+    here = host or next(iter(record.hosts), None)
+    return Network(names.network(record.name), record.uuid, record.cidr, record, here)
+
+
+def host_names(record: ClusterRecord, vms: Sequence[Vm]) -> dict[IPv4Address, str]:
+    named = {addresses.Addresses.of(record).api: "api", **{vm.address: vm.name for vm in vms}}
+    return {address: f"{name}.{record.dns_zone}" for address, name in named.items()}
+
+
+def match_nodes(session: Session, cluster: SeenCluster) -> None:
+    """After a snapshot is restored, make the network and the VMs agree again.
+
+    The network forgets the nodes and the Kubernetes version that came after the snapshot. The VMs have got
+    their old copy of the cluster's record back, and are given the present one.
+    """
+    version = max((node.record.kubernetes for node in cluster.nodes), key=numbers)
+    record, networks = replace(cluster.record, kubernetes=version), session.hypervisor.networks
+    named = host_names(record, vms_of(cluster.nodes))
+    if record != cluster.record:
+        networks.define(definition(record, cluster.here), named)
+    if not record.segment:
+        networks.set_hosts(record.uuid, named)
+    for node in cluster.nodes:
+        if node.cluster != record:
+            session.hypervisor.domains.set_records(node.uuid, record, node.record)

@@ -1,0 +1,67 @@
+"""The phases that start VMs and wait until they answer over SSH."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+
+from provisioner.cluster import clocks, power
+from provisioner.cluster.remote import booting
+from provisioner.cluster.remote.vms import vms_of
+from provisioner.config.model.availability import majority
+from provisioner.deploy.phase import Changes, Phase
+from provisioner.deploy.run import Run
+from provisioner.errors import HypervisorError
+from provisioner.plan import capacity
+from provisioner.plan.changes import Change
+from provisioner.plan.model.seen import Power
+
+# Clusters that are deployed side by side must each see the memory that the others have just taken.
+_BOOTING = threading.Lock()
+
+
+def boot(run: Run) -> Changes:
+    """Start each node that has a VM by now and is meant to run."""
+    plan, session, guests = run.plan, run.session, run.guests
+    retiring = {leaver.name for leaver in plan.leaving if leaver.early}
+    wanted = {vm.name for vm in vms_of([*plan.awake, *plan.lingering])} - retiring
+    with _BOOTING:
+        host = session.hosts.look()
+        nodes = [node for node in session.hosts.find(plan.record.name).nodes if node.record.name in wanted]
+        off = [node for node in nodes if node.power is Power.OFF]
+        capacity.check_fit(host, off, overcommit=run.options.overcommit)
+        down = [node for node in nodes if not node.reachable]
+        yield from (Change("start", "vm", node.name) for node in down)
+        run.stopped_at |= power.power_on(session.hypervisor.domains, run.report, down)
+    awaited = vms_of(node for node in nodes if node in down or not node.record.provisioned)
+    booting.wait_for_ssh(guests.shells, guests.waiter, run.report, awaited)
+    resumed = vms_of(node for node in down if node.record.provisioned or node.power is Power.PAUSED)
+    clocks.set_clocks(guests.shells, guests.waiter, resumed)
+
+
+def boot_old_nodes(run: Run) -> Changes:
+    _start_needed_voters(run)
+    yield from boot(run)
+
+
+def _start_needed_voters(run: Run) -> None:
+    """A member of etcd that was half added or half removed may have a vote that its own removal needs."""
+    voters = run.etcd_vms(run.plan.lingering)
+    doubtful = [each for each in run.plan.leaving if each.early and each.role is run.plan.layout.etcd]
+    if len(voters) + sum(each.reachable for each in doubtful) < majority(len(voters) + len(doubtful)):
+        for vm in filter(None, (leaver.seen for leaver in doubtful)):
+            # If the VM cannot start, its disks are gone already, and then so is its member.
+            with contextlib.suppress(HypervisorError):
+                power.power_on(run.session.hypervisor.domains, run.report, [vm])
+
+
+BOOT_OLD_NODES = Phase(
+    "boot",
+    "start the nodes that a removal or an upgrade needs",
+    boot_old_nodes,
+    has_work=lambda run: run.plan.upgrading or any(leaver.early for leaver in run.plan.leaving),
+    quiet=True,
+    outdates_plan=True,
+    extra=True,
+)
+BOOT = Phase("boot", "start the VMs and wait for SSH", boot, quiet=True)

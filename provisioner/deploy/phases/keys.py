@@ -1,0 +1,59 @@
+"""The phase that fills the cluster's folder. All keys are made here, on the host, before any VM boots."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+from provisioner.cluster import folder_files
+from provisioner.cluster.remote.vms import vms_of
+from provisioner.deploy.phase import Changes, Phase
+from provisioner.deploy.run import Run
+from provisioner.guest import node_files
+from provisioner.plan.changes import Change
+from provisioner.state import files, hook_files
+from provisioner.state.credentials import keys, kubeconfigs, pki
+
+
+def write(run: Run) -> Changes:
+    plan, folder = run.plan, run.folder
+    for hook in run.planner.hooks.values():
+        if hook_files.store(folder, hook):
+            yield Change("create", "file", str(hook.copy))
+    _record_plan(run)
+
+    for path in (folder.key, *(folder.host_key(vm.name) for vm in vms_of([*plan.leaving, *plan.nodes]))):
+        keys.ssh_key(path)
+    pki.ensure(folder.pki)
+    contents: dict[Path, str | bytes] = {**folder_files.contents(plan, run.session.site.jump)}
+    for node in (node for node in plan.nodes if not node.provisioned):
+        everything = node_files.node_files(
+            plan, node, run.state().mirror, folder_files.certificates_for(plan, node)
+        )
+        contents[folder.installer(node.name)] = node_files.installer(everything)
+    for path, content in contents.items():
+        if files.write(path, content):
+            yield Change("write", "file", str(path))
+    if kubeconfigs.refresh(plan.record):
+        yield Change("update", "kubeconfig", plan.record.name)
+
+
+def _record_plan(run: Run) -> None:
+    """Store what this deploy has set out to do. From here on, any later deploy finishes it."""
+    plan, state = run.plan, run.state()
+    run.update(
+        spec=plan.spec.to_json(secrets=True),
+        uris=plan.record.hosts or state.uris,
+        mirror=run.session.settings.mirror or state.mirror,
+        addons=state.addons if plan.founded else {},
+        hooked=() if run.new_nodes else state.hooked,
+        initialised=plan.founded,
+        places={each.name: each.place for each in plan.leaving} | {n.name: n.place for n in plan.nodes},
+        leaving=frozenset(each.name for each in plan.leaving if each.early),
+        changing=state.changing or bool(run.new_nodes or plan.leaving or plan.resizing or plan.upgrading),
+    )
+    # The nodes to replace are under `leaving` now. A later plan must not replace their new VMs as well.
+    run.planner.options = replace(run.options, replace=frozenset())
+
+
+KEYS = Phase("keys", "write the keys, kubeconfig and inventory", write, quiet=True)

@@ -1,0 +1,130 @@
+"""The `plan` phase, which makes every refusal before the cluster is changed, and locks its folder."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+
+from provisioner.cluster import etcd_members, key_recovery
+from provisioner.cluster.health import status
+from provisioner.cluster.remote.vms import vms_of
+from provisioner.config import ClusterSpec
+from provisioner.deploy import charts
+from provisioner.deploy.options import Options
+from provisioner.deploy.planning import Planner
+from provisioner.deploy.run import Run
+from provisioner.errors import RefusedError, UnconfirmedError
+from provisioner.images import sources
+from provisioner.kube.https import ApiError
+from provisioner.plan.changes import Change
+from provisioner.plan.model.seen import Power
+from provisioner.session import locks
+from provisioner.session.session import Session
+
+
+@contextmanager
+def prepare(session: Session, spec: ClusterSpec, options: Options) -> Iterator[Run]:
+    """Yield the run that the other phases share. The folder is locked until the block ends."""
+    report, planner = session.report, Planner(session, options)
+    with ExitStack() as stack:
+        with report.phase("plan", "decide what to change"):
+            report.warn(*spec.warnings)
+            plan = planner.first_plan(spec)
+            version = plan.record.kubernetes
+            if plan.image is None and plan.needs_image:
+                version = sources.exact_version(session, version)
+            spec = spec.model_copy(update={"kubernetes": version})
+            run = stack.enter_context(closing(Run(session, planner, spec, plan)))
+            _fetch_charts(run)
+            stack.enter_context(locks.lock_folder(session, run.folder, options.command, create=True))
+            stack.enter_context(_leaving_nothing_if_refused(run))
+            # Whoever held the lock before may have changed everything.
+            run.replan()
+            _recover_keys(run)
+            refuse_losing_quorum(run)
+            _refuse_unhealthy_upgrade(run)
+            if not options.yes:
+                _require_consent(run)
+            run.changed |= run.folder.write(run.state())
+            report.start_log(run.folder.logs, "deploy")
+            report.warn(*run.plan.warnings)
+        yield run
+
+
+def _fetch_charts(run: Run) -> None:
+    """This comes before any change, so that a chart that does not exist is a refusal."""
+    if run.options.addons:
+        for release in charts.due(run.plan.releases, run.state().addons):
+            run.charts.get(release)
+
+
+def _recover_keys(run: Run) -> None:
+    plan = run.plan
+    going = [*(leaver.name for leaver in plan.leaving), *(node.record.name for node in plan.discard)]
+    if plan.cluster and key_recovery.recover(run.session, plan.cluster, going):
+        run.changed = True
+        run.report.changed(Change("restore", "key", str(run.folder.path)))
+
+
+def refuse_losing_quorum(run: Run) -> None:
+    """The plan assumes that each running VM has a live member. Unless VMs are yet to start, ask etcd too."""
+    plan = run.plan
+    going = [leaver for leaver in plan.leaving if leaver.role is plan.layout.etcd]
+    if not going or any(change.action == "start" for change in plan.changes):
+        return
+    hint = f"see `provisioner status {plan.record.name}`, and mend the other members first"
+    try:
+        fault = etcd_members.removal_fault(
+            etcd_members.ask(run.guests.clients.etcd, run.etcd_vms(plan.leaving)), vms_of(going)
+        )
+    except ApiError as error:
+        raise RefusedError(f"no member can be removed while {error.cause}", hint=hint) from error
+    if fault:
+        raise RefusedError(fault, hint=hint)
+
+
+def _refuse_unhealthy_upgrade(run: Run) -> None:
+    """An interrupted upgrade leaves the cluster unhealthy by itself, so that one may go on."""
+    plan = run.plan
+    if plan.upgrading and plan.cluster and (run.begins_upgrade or not run.state().changing):
+        found = status.status(plan.cluster, run.session.site, patient=True)
+        if found.state != "ready":
+            raise RefusedError(
+                "; ".join(
+                    [f"only a healthy cluster is upgraded, and this one is {found.state}", *found.notes]
+                ),
+                hint=f"make it Ready first, as with `provisioner start {found.name}`",
+            )
+
+
+def _require_consent(run: Run) -> None:
+    plan, state = run.plan, run.state()
+    gone = [node.record.name for node in plan.discard if state.initialised]
+    gone += [each.name for each in plan.leaving if each.name not in state.leaving]
+    rebooted = [node.name for node in plan.resizing if node.seen and node.seen.power is not Power.OFF]
+    harms = [f"removes {', '.join(gone)} with all on the disks"] if gone else []
+    harms += [f"reboots {', '.join(rebooted)}"] if rebooted else []
+    if plan.upgrading:
+        harms += [f"upgrades {', '.join(node.name for node in plan.upgrading)} to {plan.record.kubernetes}"]
+    if harms:
+        raise UnconfirmedError(f"this {', and '.join(harms)}", hint="pass --yes to go ahead")
+
+
+@contextmanager
+def _leaving_nothing_if_refused(run: Run) -> Iterator[None]:
+    """Remove a new folder if the deploy loses the race for its name or subnet.
+
+    A refusal that comes after a change no longer means that nothing has happened, so its exit status is 1.
+    """
+    blank = run.folder.is_blank()
+    try:
+        yield
+    except RefusedError as error:
+        if blank and error.phase in ("plan", "network"):
+            with contextlib.suppress(OSError):
+                run.folder.remove()
+            run.changed, error.log = False, None
+        elif run.changed:
+            error.exit_status = 1
+        raise
