@@ -5,8 +5,9 @@ from __future__ import annotations
 import io
 import json
 import re
-from datetime import datetime
 from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
 
 from provisioner.errors import HypervisorError
 from provisioner.hypervisor.storage import Pool, Storage
@@ -16,6 +17,7 @@ from provisioner.plan.model.records import Image
 
 MANIFEST_VERSION = 1
 MANIFEST_LIMIT = 1 << 16
+_IMAGE = TypeAdapter(Image)
 _VOLUME = re.compile(rf"node-([0-9a-f]{{{DIGEST_LENGTH}}})\.(qcow2|json|iso)")
 
 
@@ -104,7 +106,6 @@ def image_of(manifest: object) -> Image | None:
     if not isinstance(manifest, dict) or manifest.get("version") != MANIFEST_VERSION:
         return None
     try:
-        values = {key: manifest[key] for key in ("digest", "os", "kubernetes", "recipe", "size", "sources")}
-        return Image(created=datetime.fromisoformat(manifest["created"]), **values)
-    except (KeyError, TypeError, ValueError):
+        return _IMAGE.validate_python(manifest)
+    except ValidationError:
         return None

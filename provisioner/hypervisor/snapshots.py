@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
-import json
 import xml.etree.ElementTree as ET
-from datetime import datetime
 from uuid import UUID
 
 import libvirt
+from pydantic import BaseModel, ValidationError
 
 from provisioner.hypervisor.calls import Connections, calling, render, unless_gone
 from provisioner.plan.model.records import SnapshotPart
+from provisioner.results import Timestamp
 
 VERSION = 1
 # QEMU would take a label of digits for a snapshot's number. The prefix also marks a snapshot as ours.
 PREFIX = "provisioner."
+
+
+class _Description(BaseModel):
+    """The JSON in a libvirt snapshot's description. Keys that a later release adds are ignored."""
+
+    version: int
+    id: str
+    created: Timestamp
+    members: tuple[str, ...]
 
 
 class Snapshots:
@@ -28,10 +37,8 @@ class Snapshots:
         return [part for document in documents if document and (part := _part(ET.fromstring(document)))]
 
     def create(self, vm: UUID, part: SnapshotPart) -> None:
-        description = json.dumps(
-            {"version": VERSION, "id": part.id, "created": part.created.isoformat(), "members": part.members}
-        )
-        xml = render("snapshot", name=PREFIX + part.label, description=description)
+        description = _Description(version=VERSION, id=part.id, created=part.created, members=part.members)
+        xml = render("snapshot", name=PREFIX + part.label, description=description.model_dump_json())
         with calling(f"take the snapshot {part.label}"):
             domain = self._connections.domain(vm)
             domain.snapshotCreateXML(xml, libvirt.VIR_DOMAIN_SNAPSHOT_CREATE_ATOMIC)
@@ -54,15 +61,15 @@ class Snapshots:
 
 def _part(root: ET.Element) -> SnapshotPart | None:
     try:
-        description = json.loads(root.findtext("description", ""))
-        if description["version"] != VERSION:
-            return None
-        return SnapshotPart(
-            label=root.findtext("name", "").removeprefix(PREFIX),
-            id=description["id"],
-            created=datetime.fromisoformat(description["created"]),
-            members=tuple(description["members"]),
-            memory=root.findtext("state") != "shutoff",
-        )
-    except (KeyError, TypeError, ValueError):
+        description = _Description.model_validate_json(root.findtext("description", ""))
+    except ValidationError:
         return None
+    if description.version != VERSION:
+        return None
+    return SnapshotPart(
+        label=root.findtext("name", "").removeprefix(PREFIX),
+        id=description.id,
+        created=description.created,
+        members=description.members,
+        memory=root.findtext("state") != "shutoff",
+    )

@@ -1,1 +1,4 @@
-"""Pure decisions: from a spec and what was seen on the host to names, addresses and changes."""
+"""Decides what a deploy will do, from a spec and from what was seen on the host. Nothing here has effects.
+
+Start at `planner.make_plan`, which returns a `cluster.Plan`.
+"""

@@ -1,4 +1,4 @@
-"""Whether more VMs fit on the host."""
+"""Checks whether more VMs fit on the host."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from provisioner.plan.model.seen import Power, SeenHost
 
 GIB = 1 << 30
 HOST_RESERVE = GIB
-USUAL_CODE_CACHE = GIB  # QEMU's own, for each emulated VM
-POD_MEMORY = 768 << 20  # at 512 MiB, the kubelet of an idle node already reports MemoryPressure
+USUAL_CODE_CACHE = GIB  # This is QEMU's default for each emulated VM.
+POD_MEMORY = 768 << 20  # At 512 MiB, the kubelet of an idle node already reports MemoryPressure.
 
 
 class Sized(Protocol):
@@ -28,7 +28,7 @@ def gib(size: int) -> str:
 
 
 def memory_left(host: SeenHost) -> int:
-    """Guests grow into their memory, so what counts is what they may take, not what they hold now."""
+    """Return the memory that no running VM may claim. A VM counts in full, even if it uses less for now."""
     promised = sum(domain.memory for domain in host.domains if domain.power is not Power.OFF)
     return max(0, host.memory - HOST_RESERVE - promised)
 
@@ -63,7 +63,10 @@ def _check_one(host: SeenHost, starting: Sequence[Sized], uri: str | None, overc
 
 
 def check_code_caches(host: SeenHost, emulated: Sequence[tuple[Sized, int | None]]) -> list[str]:
-    """Each VM comes with the size of its cache of translated code. Few fill theirs, so this only warns."""
+    """Warn if QEMU's caches of translated code may not fit. `emulated` pairs each VM with its cache's size.
+
+    Few VMs fill their cache, so this is never a reason to refuse.
+    """
     warnings = []
     for uri, one in host.everywhere.items():
         here = [(vm.memory, cache or USUAL_CODE_CACHE) for vm, cache in emulated if vm.host == uri]
@@ -77,7 +80,7 @@ def check_code_caches(host: SeenHost, emulated: Sequence[tuple[Sized, int | None
 
 
 def check_room_for_pods(memory: Mapping[str, int]) -> list[str]:
-    """`memory` is by the name of a Kubernetes node."""
+    """Warn about nodes that have too little memory for pods. `memory` maps node names to sizes."""
     if small := [name for name, size in memory.items() if size < POD_MEMORY]:
         return [
             f"with less than {POD_MEMORY >> 20}MiB of memory, {', '.join(small)} may turn pods away "

@@ -1,27 +1,26 @@
-"""The steps of a deploy, as `plan` lists them."""
+"""`Change`: one step of a deploy or a clean-up, as it is shown to the user."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from provisioner.config import format_size
-from provisioner.config.model.spec import without_secrets
-from provisioner.plan import differences
-from provisioner.plan.membership import Leaver
-from provisioner.plan.model import names
-from provisioner.plan.model.request import Request
-from provisioner.plan.model.seen import SeenHost
-from provisioner.secrecy import scrub
+from pydantic import SerializerFunctionWrapHandler, model_serializer
 
-if TYPE_CHECKING:
-    from provisioner.plan.cluster import Plan
+from provisioner.results import Result
 
 
 @dataclass(frozen=True)
-class Change:
-    """Where a value changes, `old` and `new` give it as JSON, with its secrets hidden."""
+class Change(Result):
+    """One step of a deploy or a clean-up.
+
+    Attributes:
+        action: What is done, such as `create`, `update` or `delete`.
+        kind: What it is done to, such as `vm`, `node` or `setting`.
+        name: The name of that thing.
+        old: If a value changes, its present value as JSON data, with secrets hidden.
+        new: Likewise, the value that it gets. If both are None, the JSON has neither.
+    """
 
     action: str
     kind: str
@@ -29,69 +28,9 @@ class Change:
     old: Any = field(default=None, compare=False)
     new: Any = field(default=None, compare=False)
 
-    def to_json(self) -> dict[str, object]:
-        values = {} if self.old is None and self.new is None else {"old": self.old, "new": self.new}
-        return {"action": self.action, "kind": self.kind, "name": self.name, **values}
-
-
-def changes_of(plan: Plan, host: SeenHost, request: Request) -> Iterator[Change]:
-    spec, record = plan.spec, plan.record
-    if request.deployed is None:
-        yield Change("create", "folder", str(record.folder))
-    if plan.seen and (recorded := plan.seen.record.folder) != record.folder:
-        yield Change("update", "folder", record.name, str(recorded), str(record.folder))
-    yield from _settings(plan, request)
-    yield from (Change("delete", "vm", node.name) for node in plan.discard)
-    network = next((network for network in host.networks if network.uuid == record.uuid), None)
-    if network is None or not network.active:
-        yield Change("start" if network else "create", "network", names.network(record.name))
-    if all(pool.uuid != names.pool_uuid(record.uuid) for pool in host.pools):
-        yield Change("create", "pool", names.pool(record.name))
-    if plan.image is None and plan.needs_image:
-        os = spec.os if isinstance(spec.os, str) else scrub(spec.os.image)
-        yield Change("create", "image", f"{os} with Kubernetes {spec.kubernetes}")
-    yield from _departures([leaver for leaver in plan.leaving if leaver.early])
-    for node in plan.upgrading:
-        yield Change(
-            "upgrade", "node", node.name, node.seen and node.seen.record.kubernetes, record.kubernetes
-        )
-    for node in plan.awake:
-        if node.seen is None:
-            yield Change("create", "vm", node.vm)
-        elif not node.seen.reachable:
-            yield Change("start", "vm", node.vm)
-    yield from (Change("start", "vm", x.seen.name) for x in plan.lingering if x.seen and not x.reachable)
-    yield from (Change("join", "node", node.name) for node in plan.awake if not node.provisioned)
-    yield from _departures(plan.lingering)
-    for node in plan.resizing:
-        old = node.seen and _size(node.seen.cpus, node.seen.memory, node.seen.record.disk)
-        yield Change("resize", "vm", node.vm, old, _size(node.cpus, node.memory, node.disk))
-
-
-def _settings(plan: Plan, request: Request) -> Iterator[Change]:
-    """What libvirt has counts for more than what the folder says was deployed."""
-    if request.deployed is None:
-        return
-    old, new = dict(request.deployed), plan.spec.to_json(secrets=True)
-    if seen := plan.seen:
-        old = differences.as_recorded(old, seen.record)
-        flags = {node.autostart for node in seen.nodes} | (
-            {seen.network.autostart} if seen.network else set()
-        )
-        if flags - {plan.spec.autostart}:
-            old["autostart"] = not plan.spec.autostart
-    shown = without_secrets(old), without_secrets(new)
-    for key, value in new.items():
-        if old.get(key, value) != value:
-            yield Change("update", "setting", key, *(each[key] for each in shown))
-
-
-def _departures(leavers: Sequence[Leaver]) -> Iterator[Change]:
-    for leaver in leavers:
-        yield Change("remove", "node", leaver.name)
-        if leaver.seen:
-            yield Change("delete", "vm", leaver.seen.name)
-
-
-def _size(cpus: int, memory: int, disk: int) -> dict[str, object]:
-    return {"cpus": cpus, "memory": format_size(memory), "disk": format_size(disk)}
+    @model_serializer(mode="wrap")
+    def _without_absent_values(self, dump: SerializerFunctionWrapHandler) -> Any:
+        document = dump(self)
+        if self.old is None and self.new is None:
+            del document["old"], document["new"]
+        return document

@@ -1,32 +1,55 @@
-"""From a spec and what was seen to a plan. Every refusal of a deploy is made here."""
+"""`Plan`: the cluster that a deploy will produce, and the way there."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
 from ipaddress import IPv4Network
 
+from pydantic import model_serializer
+
 from provisioner.config import ClusterSpec
-from provisioner.errors import ConflictError, RefusedError
-from provisioner.plan import demand, differences, versions
-from provisioner.plan.changes import Change, changes_of
-from provisioner.plan.membership import Leaver, plan_membership
-from provisioner.plan.model import names
+from provisioner.plan.changes import Change
+from provisioner.plan.membership import Leaver
 from provisioner.plan.model.layout import Layout
-from provisioner.plan.model.records import ClusterRecord, Image, Pace, Role
-from provisioner.plan.model.request import Request
-from provisioner.plan.model.seen import SeenCluster, SeenHost, SeenNode
-from provisioner.plan.network import addresses, exposure, spread
-from provisioner.plan.network.addresses import Addresses, Claim
+from provisioner.plan.model.records import ClusterRecord, Image, Role
+from provisioner.plan.model.seen import SeenCluster, SeenNode
+from provisioner.plan.network.addresses import Addresses
 from provisioner.plan.nodes import Node
-from provisioner.plan.releases import Release, plan_releases
+from provisioner.plan.releases import Release
 from provisioner.plan.tuning import Tuning, tuning_for
+from provisioner.results import Result
 
 
 @dataclass(frozen=True)
-class Plan:
-    """`founded`, `discard` and `leaving` are as in Membership. `resting` nodes are off, and are left so."""
+class _Summary:
+    """The part of a plan that its JSON has."""
+
+    name: str
+    cidr: IPv4Network
+    changes: tuple[Change, ...]
+    totals: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Plan(Result):
+    """What a deploy would do. Its JSON has the cluster's `name` and `cidr`, the `changes` and the `totals`.
+
+    Attributes:
+        spec: The spec, with the subnet and the Kubernetes version that were chosen.
+        record: The record that the cluster's libvirt objects will carry.
+        nodes: The nodes that the cluster will have.
+        image: The node image for new nodes, or None if none has been chosen or baked yet.
+        seen: The cluster as libvirt has it now, or None if it is new.
+        was_ready: Whether any node has ever been Ready.
+        founded: Whether the control plane has come up and is kept.
+        discard: The VMs of a cluster that is not yet founded, which are deleted without being drained.
+        leaving: The nodes to take out of a founded cluster.
+        resting: The names of the nodes that are off, and are left off.
+        upgrading: The nodes that get a new Kubernetes version, in order.
+        releases: The Helm releases of the pod network and the add-ons.
+        changes: The steps of the deploy, as `provisioner plan` lists them.
+        warnings: Messages about resources that may run short.
+    """
 
     spec: ClusterSpec
     record: ClusterRecord
@@ -45,26 +68,31 @@ class Plan:
 
     @property
     def addresses(self) -> Addresses:
+        """The layout of the cluster's subnet."""
         return Addresses.of(self.record)
 
     @property
     def cluster(self) -> SeenCluster | None:
-        """As `seen`, but with the folder where it is now, which libvirt may have yet to learn."""
+        """The same as `seen`, but with the folder's present path, which libvirt may not have yet."""
         return self.seen and replace(self.seen, record=replace(self.seen.record, folder=self.record.folder))
 
     @property
     def tuning(self) -> Tuning:
+        """The timeouts and limits for the cluster's accel and pace."""
         return tuning_for(self.record.accel, self.record.pace)
 
     @property
     def layout(self) -> Layout:
+        """Which roles run etcd and the load balancer."""
         return Layout.of(node.role for node in self.nodes)
 
     def having(self, role: Role) -> tuple[Node, ...]:
+        """Return the nodes that have this role."""
         return tuple(node for node in self.nodes if node.role is role)
 
     @property
     def control_plane(self) -> tuple[Node, ...]:
+        """The control-plane nodes."""
         return self.having(Role.CONTROL_PLANE)
 
     @property
@@ -74,24 +102,27 @@ class Plan:
 
     @property
     def awake(self) -> tuple[Node, ...]:
+        """The nodes that will be running, which is all but the `resting` ones."""
         return tuple(node for node in self.nodes if node.name not in self.resting)
 
     @property
     def lingering(self) -> tuple[Leaver, ...]:
-        """The leavers that serve until the end of the deploy."""
+        """The leaving nodes that keep serving until the end of the deploy."""
         return tuple(leaver for leaver in self.leaving if not leaver.early)
 
     @property
     def needs_image(self) -> bool:
+        """Whether a node is made or upgraded, which takes a node image."""
         return bool(self.upgrading) or any(node.seen is None for node in self.nodes)
 
     @property
     def resizing(self) -> tuple[Node, ...]:
+        """The running nodes whose CPUs, memory or disk will change."""
         return tuple(node for node in self.awake if node.needs_resize)
 
     @property
     def totals(self) -> dict[str, int]:
-        """What the whole cluster takes; sizes in bytes."""
+        """The `nodes`, `cpus`, `memory` and `disk` of the whole cluster. Sizes are in bytes."""
         return {
             "nodes": len(self.nodes),
             "cpus": sum(node.cpus for node in self.nodes),
@@ -99,147 +130,6 @@ class Plan:
             "disk": sum(node.disk + sum(node.extra_disks) for node in self.nodes),
         }
 
-    def to_json(self) -> dict[str, object]:
-        return {
-            "name": self.record.name,
-            "cidr": str(self.record.cidr),
-            "changes": [change.to_json() for change in self.changes],
-            "totals": self.totals,
-        }
-
-
-def make_plan(spec: ClusterSpec, host: SeenHost, request: Request) -> Plan:
-    """`spec` has been through `differences.pin`."""
-    seen = host.cluster(spec.name)
-    existing = seen.nodes if seen else ()
-    was_ready = bool(request.joined) or any(node.record.provisioned for node in existing)
-
-    record = _record(spec, host, seen, request, was_ready)
-    spread.refuse_rivals(record, host)
-    network = spec.network.model_copy(update={"cidr": "auto" if record.segment else record.cidr})
-    spec = spec.model_copy(update={"kubernetes": record.kubernetes, "network": network})
-
-    who = plan_membership(spec, record, existing, request)
-    for one in host.everywhere.values():
-        _refuse_taken_names(record, who.nodes, one)
-    resting = frozenset(n.name for n in who.nodes if n.seen and not n.seen.reachable and not request.wake)
-    if seen and was_ready:
-        versions.check_step(seen.record, record.kubernetes, who.nodes)
-    upgrading = versions.plan_upgrade(who.nodes, record.kubernetes, request.upgrade_only)
-    if upgrading and any(not each.early and each.role is Role.CONTROL_PLANE for each in who.leaving):
-        raise RefusedError(
-            "kubeadm finishes an upgrade only when every control-plane node has it, and some are to leave",
-            hint="shrink the control plane with one deploy, and upgrade with the next",
-        )
-    plan = Plan(
-        spec,
-        record,
-        who.nodes,
-        request.image,
-        seen,
-        was_ready,
-        who.founded,
-        who.discard,
-        who.leaving,
-        resting,
-        upgrading,
-        plan_releases(spec, Addresses.of(record)),
-    )
-    warnings = demand.check([plan], host, request.free_space, overcommit=request.overcommit)
-    return replace(plan, warnings=warnings, changes=tuple(changes_of(plan, host, request)))
-
-
-def _record(
-    spec: ClusterSpec, host: SeenHost, seen: SeenCluster | None, request: Request, was_ready: bool
-) -> ClusterRecord:
-    old = seen.record if seen else None
-    segment = spread.segment_of(spec)
-    if old and old.segment != segment:
-        raise RefusedError(
-            "network.bridge cannot be changed",
-            hint=f"put it back, or run `provisioner cleanup {spec.name}` and deploy again",
-        )
-    if old and (old.domain != spec.domain or spec.network.subnet not in ("auto", old.cidr)):
-        raise RefusedError(
-            f"domain and network.cidr cannot be changed: they are {old.domain} and {old.cidr}",
-            hint=f"put them back, or run `provisioner cleanup {spec.name}` and deploy again",
-        )
-    created = old.created if old else request.now
-    expires = differences.expiry(created, spec.ttl)
-    if expires and expires != (old and old.expires) and expires <= request.now:
-        if isinstance(spec.ttl, datetime):
-            raise RefusedError(f"ttl: {expires.isoformat()} has passed", hint="write a later date")
-        raise RefusedError(
-            f"ttl counts from the cluster's creation, so it would have expired at {expires.isoformat()}",
-            hint=f"write at least {(request.now - created) // timedelta(hours=1) + 1}h",
-        )
-    return ClusterRecord(
-        uuid=request.uuid,
-        name=spec.name,
-        folder=request.folder,
-        owner=old.owner if old else request.owner,
-        created=created,
-        domain=spec.domain,
-        cidr=_subnet(spec, host, seen, request),
-        accel=old.accel if old and was_ready else request.accel,
-        kubernetes=request.image.kubernetes if request.image else spec.kubernetes,
-        tags=spec.tags,
-        expires=expires,
-        segment=segment,
-        exposure=exposure.plan_exposure(spec, old.exposure if old else None, host, request.ports),
-        hosts=spread.hosts_of(spec, seen, request.uri, host),
-        pace=_pace(old, request, was_ready),
-    )
-
-
-def _pace(old: ClusterRecord | None, request: Request, was_ready: bool) -> Pace:
-    """Until a cluster has been Ready, an explicit pace replaces its own, and `auto` follows a new accel."""
-    if old and (was_ready or (request.pace == "auto" and request.accel == old.accel)):
-        return old.pace
-    return request.pace
-
-
-def _subnet(spec: ClusterSpec, host: SeenHost, seen: SeenCluster | None, request: Request) -> IPv4Network:
-    if spec.network.bridge:
-        return spec.network.bridge.cidr
-    inside = [Claim(spec.network.pods, "network.pods"), Claim(spec.network.services, "network.services")]
-    cidr = seen.record.cidr if seen else spec.network.cidr
-    if not isinstance(cidr, IPv4Network):
-        return addresses.free_subnet(host, spec.name, request.subnets, inside)
-    running = seen is not None and seen.network is not None and seen.network.active
-    if rival := addresses.clash(
-        cidr, inside if running else [*addresses.claims(host, request.uuid), *inside]
-    ):
-        raise ConflictError(
-            f"the subnet {cidr} overlaps {rival.network} of {rival.party}",
-            hint="free that range first" if seen else "choose another network.cidr, or write `cidr: auto`",
-        )
-    return cidr
-
-
-def _refuse_taken_names(record: ClusterRecord, nodes: Sequence[Node], host: SeenHost) -> None:
-    wanted = {
-        ("network", names.network(record.name)): record.uuid,
-        ("storage pool", names.pool(record.name)): names.pool_uuid(record.uuid),
-        ("storage pool", names.IMAGE_POOL): names.shared_uuid(names.IMAGE_POOL),
-        **{("VM", node.vm): node.uuid for node in nodes},
-    }
-    present = [
-        *(("network", network.name, network.uuid) for network in host.networks),
-        *(("storage pool", pool.name, pool.uuid) for pool in host.pools),
-        *(("VM", domain.name, domain.uuid) for domain in host.domains),
-    ]
-    for kind, name, uuid in present:
-        if wanted.get((kind, name), uuid) != uuid:
-            raise ConflictError(
-                f"the libvirt {kind} {name} exists, and is not this cluster's",
-                hint=f"give the cluster another name, or rename that {kind}",
-            )
-    ours = {node.uuid for node in nodes}
-    unreadable = [d.name for d in host.domains if d.uuid in ours and not isinstance(d, SeenNode)]
-    unreadable += [n.name for n in host.networks if n.uuid == record.uuid and n.cluster is None]
-    if unreadable:
-        raise ConflictError(
-            f"the metadata of {', '.join(unreadable)} is damaged, or from a newer release of provisioner",
-            hint="use the release that deployed it",
-        )
+    @model_serializer
+    def _summary(self) -> _Summary:
+        return _Summary(self.record.name, self.record.cidr, self.changes, self.totals)

@@ -1,17 +1,14 @@
-"""What one plan, or several together, would take from a host."""
+"""Adds up what one plan, or several together, would take from a host."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from provisioner.plan import capacity
+from provisioner.plan.cluster import Plan
 from provisioner.plan.model import names
 from provisioner.plan.model.seen import Power, SeenHost, SeenNetwork
-
-if TYPE_CHECKING:
-    from provisioner.plan.cluster import Plan
 
 
 def check(
@@ -41,7 +38,7 @@ def check(
 
 
 def with_networks(host: SeenHost, plans: Sequence[Plan]) -> SeenHost:
-    """The host once these plans have claimed their subnets, ranges and ports."""
+    """Return the host as it will be once these plans have claimed their subnets, ranges and ports."""
     networks = {network.uuid: network for network in host.networks}
     for record in (plan.record for plan in plans):
         bridge, ranges = (

@@ -1,4 +1,4 @@
-"""How a spec relates to the one that was deployed."""
+"""Compares a spec with the one that was deployed."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
 from typing import Any
 
-from provisioner.config import ClusterSpec, CustomImage
-from provisioner.config.values.units import MAX_DURATION, format_lifetime, lifetime
+from provisioner.config import ClusterSpec
+from provisioner.config.values.units import MAX_DURATION
 from provisioner.plan.images import version_fits
 from provisioner.plan.model.records import ClusterRecord
 
+# The keys that cannot change once a node exists.
 FIXED = (
     "os",
     "etcd.count",
@@ -26,14 +27,13 @@ FIXED = (
 FIXED_IN_POOL = ("extra_disks",)
 
 
-def pin(spec: ClusterSpec, record: ClusterRecord | None, deployed: Mapping[str, Any] | None) -> ClusterSpec:
-    """Where the spec leaves a choice open, take what was chosen when the cluster was made."""
+def pin(spec: ClusterSpec, record: ClusterRecord | None, deployed: ClusterSpec | None) -> ClusterSpec:
+    """Keep the deployed Kubernetes version and OS wherever the spec leaves them open, as `stable` does."""
     pinned: dict[str, object] = {}
     if record and version_fits(record.kubernetes, spec.kubernetes):
         pinned["kubernetes"] = record.kubernetes
     if record and deployed and "os" not in spec.model_fields_set:
-        os = deployed["os"]
-        pinned["os"] = os if isinstance(os, str) else CustomImage(**os)
+        pinned["os"] = deployed.os
     return spec.model_copy(update=pinned)
 
 
@@ -41,30 +41,33 @@ def expiry(created: datetime, ttl: timedelta | datetime | None) -> datetime | No
     return created + ttl if isinstance(ttl, timedelta) else ttl
 
 
-def as_recorded(deployed: Mapping[str, Any], record: ClusterRecord) -> dict[str, Any]:
-    """The stored spec with the tags and the ttl that are in force, which an older copy of it may lack."""
-    ttl = deployed["ttl"]
+def as_recorded(deployed: ClusterSpec, record: ClusterRecord) -> ClusterSpec:
+    """Give the stored spec the tags and the ttl that libvirt has. A restored folder may have older ones."""
+    ttl = deployed.ttl
     if record.expires is None:
         ttl = None
-    elif expiry(record.created, ttl and lifetime(ttl)) != record.expires:
+    elif expiry(record.created, ttl) != record.expires:
         age = record.expires - record.created
-        ttl = format_lifetime(age if timedelta() < age <= MAX_DURATION else record.expires)
-    return {**deployed, "tags": list(record.tags), "ttl": ttl}
+        ttl = age if timedelta() < age <= MAX_DURATION else record.expires
+    return deployed.model_copy(update={"tags": record.tags, "ttl": ttl})
 
 
-def fixed_changes(deployed: Mapping[str, Any], spec: ClusterSpec, node: str) -> Iterator[str]:
-    """Each difference that the existing `node` cannot take."""
-    wanted = spec.to_json(secrets=True)
-    pairs = [(key, _lookup(deployed, key), _lookup(wanted, key)) for key in FIXED]
-    if not (deployed["load_balancer"]["count"] and spec.load_balancer.count):
-        pairs.append(("load_balancer.count", deployed["load_balancer"]["count"], spec.load_balancer.count))
-    pools = {pool["name"]: pool for pool in deployed["workers"]}
-    for pool, values in zip(spec.workers, wanted["workers"], strict=True):
-        if node in pool.node_names and (old := pools.get(pool.name)):
-            pairs += [(f"workers.{pool.name}.{key}", old[key], values[key]) for key in FIXED_IN_POOL]
+def fixed_changes(deployed: ClusterSpec, spec: ClusterSpec, node: str) -> Iterator[str]:
+    """Describe each change to a key that cannot change for the existing `node`."""
+    # The values are compared as JSON, because the message quotes them as the file has them.
+    old, new = deployed.to_json(secrets=True), spec.to_json(secrets=True)
+    keys = list(FIXED)
+    if not (deployed.load_balancer.count and spec.load_balancer.count):
+        keys.append("load_balancer.count")  # The number of balancer VMs may change, but not to or from 0.
+    pairs = [(key, _lookup(old, key), _lookup(new, key)) for key in keys]
+    old_pools = {pool.name: pool for pool in deployed.workers}
+    for pool in spec.workers:
+        if node in pool.node_names and pool.name in old_pools:
+            was, now = old_pools[pool.name].model_dump(mode="json"), pool.model_dump(mode="json")
+            pairs += [(f"workers.{pool.name}.{key}", was[key], now[key]) for key in FIXED_IN_POOL]
     for key, before, after in pairs:
         if before != after:
-            # The kubeadm section is long.
+            # The kubeadm section is too long to quote.
             detail = "" if key == "kubeadm" else f" (from {json.dumps(before)} to {json.dumps(after)})"
             yield key + detail
 

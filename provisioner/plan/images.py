@@ -6,6 +6,8 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping
 
+from packaging.version import Version
+
 from provisioner.plan.model.records import Image
 
 # Raise this whenever the bake playbook's result changes, so that cached images are baked again.
@@ -19,13 +21,10 @@ def image_digest(os: str, sources: Mapping[str, str]) -> str:
 
 
 def version_fits(exact: str, wanted: str) -> bool:
+    """Tell whether a release such as `1.34.3` satisfies `wanted`: `stable`, `1.34` or that same release."""
     return wanted in ("stable", exact) or exact.startswith(f"{wanted}.")
-
-
-def numbers(version: str) -> tuple[int, ...]:
-    return tuple(int(part) for part in version.split("."))
 
 
 def newest_fit(images: Iterable[Image], os: str, kubernetes: str) -> Image | None:
     fits = (i for i in images if i.os == os and i.recipe == RECIPE and version_fits(i.kubernetes, kubernetes))
-    return max(fits, key=lambda i: (numbers(i.kubernetes), i.created), default=None)
+    return max(fits, key=lambda i: (Version(i.kubernetes), i.created), default=None)

@@ -1,4 +1,4 @@
-"""Which nodes stay, which come and which go, and the refusals that follow from that."""
+"""Decides which nodes stay, which are added and which are removed, and refuses what would be unsafe."""
 
 from __future__ import annotations
 
@@ -21,10 +21,10 @@ from provisioner.plan.nodes import Node, plan_nodes, require_known
 
 @dataclass(frozen=True)
 class Leaver:
-    """A node to take out of a cluster that lives on. `seen` is None where its VM is gone already.
+    """A node to take out of a cluster that goes on running. `seen` is None if its VM is already gone.
 
-    An `early` one goes before any node is made: it is dead, or its name is needed. The others go last,
-    when their pods have somewhere to move to.
+    An `early` leaver is removed before any node is made, because it is dead or its name is needed. The others
+    are removed last, when their pods have somewhere to move to.
     """
 
     name: str
@@ -45,7 +45,11 @@ class Leaver:
 
 @dataclass(frozen=True)
 class Membership:
-    """Until it is `founded`, a cluster holds nothing, and VMs that do not suit are simply `discard`ed."""
+    """The nodes that a cluster will have, and those that it loses.
+
+    A cluster is `founded` once its control plane has come up. Before that it holds no data, so VMs that do
+    not match the spec are in `discard` and are simply deleted. After that they are in `leaving`.
+    """
 
     nodes: tuple[Node, ...]
     founded: bool
@@ -65,7 +69,7 @@ def plan_membership(
     outdated = _outdated(spec, record, wanted, joined, request)
     vms = {node.record.name: node for node in existing}
 
-    # With its first control-plane node or an etcd node, a young cluster loses what the others have joined.
+    # If a cluster that was never Ready loses cp1 or an etcd node, all its nodes must start afresh.
     core = ["cp1", *(name for name, node in wanted.items() if node.role is Role.ETCD)]
     intact = all(name in vms and name not in outdated for name in core)
     if not joined and not (intact and request.initialised):
@@ -100,9 +104,12 @@ def plan_membership(
 
 
 def _places(spec: ClusterSpec, existing: Sequence[SeenNode], request: Request) -> dict[str, Place]:
+    """Collect each known node's role, slot and zone. If the list of zones has changed, zones are chosen
+    again.
+    """
     records = (node.record for node in existing)
     places = {r.name: Place(r.role, r.slot, r.zone) for r in records} | dict(request.places)
-    if request.deployed and request.deployed["zones"] != spec.to_json(secrets=True)["zones"]:
+    if request.deployed and request.deployed.zones != spec.zones:
         return {name: replace(place, zone=None) for name, place in places.items()}
     return places
 
@@ -114,7 +121,7 @@ def _outdated(
     joined: frozenset[str],
     request: Request,
 ) -> frozenset[str]:
-    """The VMs that cannot carry on under the new spec. Only those that were never Ready may be made anew."""
+    """Name the nodes whose VMs must be made again for the new spec. If one has been Ready, refuse instead."""
 
     def reasons(node: Node, seen: SeenNode) -> Iterator[str]:
         if request.deployed:
@@ -151,6 +158,7 @@ def _refuse_lost(cluster: str, lost: Sequence[str], request: Request) -> None:
 
 
 def _refuse_held(leaving: Sequence[Leaver], request: Request) -> None:
+    """Refuse to remove a node that a snapshot includes, since the snapshot could no longer be restored."""
     for leaver in leaving:
         if labels := request.held.get(leaver.name):
             raise ConflictError(
@@ -166,13 +174,16 @@ def _will_run(node: Node, request: Request) -> bool:
 def _keep_quorum(
     cluster: str, nodes: Sequence[Node], leaving: list[Leaver], joined: frozenset[str], request: Request
 ) -> list[Leaver]:
-    """Refuse what etcd would not survive. Where it takes their votes, leavers that are off are started."""
+    """Refuse removals that would cost etcd its quorum.
+
+    If etcd needs the votes of leaving nodes that are off, those are started and removed last instead.
+    """
     role = Layout.of(node.role for node in nodes).etcd
     going = [leaver for leaver in leaving if leaver.role is role and leaver.name in joined]
     if not going:
         return leaving
     staying = {n.name: _will_run(n, request) for n in nodes if n.role is role and n.seen and n.name in joined}
-    # One whose removal has begun may be out of etcd already. That is asked when its turn comes.
+    # A node whose removal has begun may have left etcd already. The deploy asks etcd when it removes it.
     voters = [leaver for leaver in going if leaver.name not in request.leaving]
     gone = [leaver.name for leaver in voters]
     fault = quorum_fault(staying | {leaver.name: leaver.reachable for leaver in voters}, gone)

@@ -1,4 +1,4 @@
-"""The nodes that a spec asks for, each in its permanent slot."""
+"""Works out the nodes that a spec asks for, with their addresses, sizes and zones."""
 
 from __future__ import annotations
 
@@ -25,7 +25,12 @@ DEDICATED_DISK = 20 * GIB
 
 @dataclass(frozen=True)
 class Node:
-    """`seen` is the node's VM, where it has one that stays. `host` is as in SeenNode."""
+    """A node that the cluster should have.
+
+    Its `slot` is a number that it keeps for life, and that fixes its address and its pod subnet. `seen` is
+    its VM, if it has one that is kept. `host` is its libvirt URI, or None on the host that the command
+    connects to.
+    """
 
     name: str
     role: Role
@@ -101,7 +106,9 @@ def require_known(asked: Iterable[str], known: Collection[str]) -> None:
 def plan_nodes(
     spec: ClusterSpec, cluster: ClusterRecord, places: Mapping[str, Place], staying: Sequence[SeenNode]
 ) -> tuple[Node, ...]:
-    """A node that has a place keeps it; a new one takes the lowest slot that is free."""
+    """Build the spec's nodes. One that is in `places` keeps its slot, and a new one takes the lowest free
+    slot.
+    """
     vms = {node.record.name: node for node in staying}
     used = {place.slot for place in places.values()}
     free = (slot for slot in itertools.count() if slot not in used)
@@ -109,7 +116,7 @@ def plan_nodes(
     groups = list(_groups(spec))
     hosts: dict[str | None, str | None] = {z.name: z.uri for z in spec.zones if z.uri in cluster.hosts[1:]}
     nearby = {name: [z.name for z in spec.zones if hosts.get(z.name) == vm.host] for name, vm in vms.items()}
-    zones = _spread(groups, [zone.name for zone in spec.zones], places, nearby)
+    zones = _assign_zones(groups, [zone.name for zone in spec.zones], places, nearby)
 
     def node(group: _Group, name: str) -> Node:
         slot, zone = places[name].slot if name in places else next(free), zones.get(name)
@@ -145,15 +152,15 @@ def plan_nodes(
     return tuple(node(group, name) for group in groups for name in group.names)
 
 
-def _spread(
+def _assign_zones(
     groups: Sequence[_Group],
     zones: Sequence[str],
     places: Mapping[str, Place],
     nearby: Mapping[str, Sequence[str]],
 ) -> dict[str, str]:
-    """A node without a zone gets the one that has fewest of its pool, then of its role, then of all.
+    """Give each node without a zone the one with the fewest nodes of its pool, then of its role, then in all.
 
-    A VM cannot move, so it chooses among the zones that are `nearby`, on its host.
+    A VM cannot move to another host, so an existing one chooses among the zones that `nearby` lists for it.
     """
     chosen = {name: place.zone for name, place in places.items() if place.zone and place.zone in zones}
     load: Counter[tuple[Role, str | None, str]] = Counter()

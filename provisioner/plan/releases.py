@@ -17,7 +17,7 @@ NODE_PORTS = "30000-32767"
 
 @dataclass(frozen=True)
 class Source:
-    """A chart or a manifest. What starts with a slash is a local file."""
+    """Where a chart or a manifest comes from. A value that starts with a slash is a local path."""
 
     chart: str | None = field(default=None, repr=False)
     repo: str | None = field(default=None, repr=False)
@@ -28,7 +28,10 @@ class Source:
 
 @dataclass(frozen=True)
 class Release:
-    """With an empty `source`, it is made of `objects`. Of `values`, mappings or files, the later win."""
+    """One Helm release. If `source` is empty, the release consists of `objects`.
+
+    Each item of `values` is a mapping or the path of a file, and later items override earlier ones.
+    """
 
     name: str
     namespace: str
@@ -40,7 +43,7 @@ class Release:
 
 
 def plan_releases(spec: ClusterSpec, addresses: Addresses) -> tuple[Release, ...]:
-    """The pod network first, and the rest in the file's order."""
+    """List the releases to install: the pod network first, and the rest in the file's order."""
     listed = sorted(spec.addons, key=lambda addon: addon.kind != "cni")
     if spec.network.cni in PRESETS and all(addon.kind != "cni" for addon in listed):
         listed.insert(0, Addon(preset=spec.network.cni))
@@ -48,7 +51,7 @@ def plan_releases(spec: ClusterSpec, addresses: Addresses) -> tuple[Release, ...
 
 
 def ingress_ports(spec: ClusterSpec) -> tuple[int, ...]:
-    """The NodePorts of the ingress's http and https, if there is one."""
+    """Return the ingress's NodePorts for http and https, or nothing if there is no ingress."""
     ingress = next((addon for addon in spec.addons if addon.kind == "ingress"), None)
     if ingress is None:
         return ()
@@ -59,7 +62,7 @@ def ingress_ports(spec: ClusterSpec) -> tuple[int, ...]:
         raise ConfigError(
             f"service-node-port-range: {given!r} is not a range", hint=f"write it as {NODE_PORTS}"
         )
-    # Kubernetes hands out the lowest ports of the range last.
+    # Kubernetes hands out the lowest ports of the range last, so these are unlikely to be taken.
     first = min(int(low) + 80, int(high) - 1)
     ports = ingress.node_ports or (first, first + 1)
     if not all(int(low) <= port <= int(high) for port in ports):
@@ -117,6 +120,7 @@ def _balancer_range(addon: Addon, addresses: Addresses) -> str:
 
 
 def _filled(value: Any, facts: Mapping[Fact, object]) -> Any:
+    """Replace each `Fact` in a preset's values with this cluster's value."""
     if isinstance(value, Mapping):
         return {key: _filled(item, facts) for key, item in value.items()}
     if isinstance(value, list | tuple):

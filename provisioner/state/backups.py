@@ -14,7 +14,10 @@ _BLOCK = 1 << 20
 
 
 def check(path: Path, authority: bytes) -> None:
-    """A cluster publishes its CA's certificate in ConfigMaps, which tells its backups from any other's."""
+    """Refuse a file that is not a whole backup of the cluster whose CA certificate is `authority`.
+
+    A cluster publishes that certificate in ConfigMaps, so each of its backups contains it.
+    """
     try:
         with path.open("rb") as file:
             if file.read(_MAGIC_AT + len(_BOLT_MAGIC))[_MAGIC_AT:] != _BOLT_MAGIC:
@@ -32,6 +35,7 @@ def check(path: Path, authority: bytes) -> None:
 
 
 def _is_whole(data: mmap.mmap) -> bool:
+    """Check the SHA-256 checksum with which etcd ends a snapshot."""
     digest, end = hashlib.sha256(), len(data) - _TRAILER
     for start in range(0, end, _BLOCK):
         digest.update(data[start : min(start + _BLOCK, end)])

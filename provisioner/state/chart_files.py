@@ -1,4 +1,4 @@
-"""The files of a local chart as Helm takes them: through links, and without those in `.helmignore`."""
+"""Finds the files of a local chart as Helm does: it follows links, and obeys `.helmignore`."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _HELMS_OWN_RULE = "templates/.?*"
 
 
 def listing(root: Path) -> list[Path]:
-    """In order. An archive, a manifest or a values file is its own only file."""
+    """List a chart's files in sorted order. If `root` is itself a file, it is the only one."""
     if not root.is_dir():
         return [root]
     ignore = root / IGNORE_FILE
@@ -23,7 +23,7 @@ def listing(root: Path) -> list[Path]:
 
 
 def copy(root: Path, target: Path) -> None:
-    """Helm itself stops at a link that leads nowhere, even one that it is told to ignore."""
+    """Copy a chart's files for Helm, which fails on a broken link even if it is told to ignore it."""
     for path in listing(root):
         destination = target / path.relative_to(root)
         destination.parent.mkdir(parents=True, exist_ok=True)
@@ -35,7 +35,7 @@ def _walk(path: Path, parts: tuple[str, ...], rules: Sequence[str], above: froze
     if parts and (parts[-1] == ".git" or any(_ignores(rule, parts, is_folder) for rule in rules)):
         return
     if not is_folder:
-        path.stat()
+        path.stat()  # This raises for a broken link, which must not be left out silently.
         if path.is_file():
             yield path
     elif (real := os.path.realpath(path)) not in above:
@@ -44,7 +44,7 @@ def _walk(path: Path, parts: tuple[str, ...], rules: Sequence[str], above: froze
 
 
 def _ignores(rule: str, parts: tuple[str, ...], is_folder: bool) -> bool:
-    """Unlike git's, Helm's `!` brings nothing back: it ignores all that does not match."""
+    """Apply one rule of `.helmignore`. Unlike in git, a rule with `!` ignores all that does not match it."""
     pattern = rule.removeprefix("!").removesuffix("/")
     steps = pattern.removeprefix("/").replace("[^", "[!").split("/")
     compared = parts if "/" in pattern else parts[-1:]

@@ -1,4 +1,4 @@
-"""Writes that a crash cannot leave half done."""
+"""Writes files in such a way that a crash cannot leave one half written."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def write(path: Path, content: bytes | str) -> bool:
 
 @contextmanager
 def exporting(path: Path) -> Iterator[BinaryIO]:
-    """A file in a place of the user's choosing, which appears only once it is whole."""
+    """Open a file at a path that the user chose. It appears under that name only once it is complete."""
     partial = path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}{PARTIAL}")
     try:
         with _replacing(path, partial) as file:
@@ -36,6 +36,7 @@ def exporting(path: Path) -> Iterator[BinaryIO]:
 
 
 def check_target(path: Path, *, overwrite: bool) -> None:
+    """Refuse a path that cannot be written, or that exists unless `overwrite` is set."""
     if not path.parent.is_dir() or (path.exists() and not path.is_file()):
         raise ConfigError(f"{path} cannot be written", hint="name a file in a folder that exists")
     if path.exists() and not overwrite:
@@ -57,6 +58,6 @@ def _replacing(path: Path, partial: Path) -> Iterator[BinaryIO]:
 
 
 def make_folder(path: Path) -> None:
-    """Like `mkdir -p`, except that the cluster's folder itself is never brought back by a stray write."""
+    """Make a private folder but not its parents, so a late write cannot bring back a removed cluster."""
     if not path.is_dir():
         path.mkdir(mode=0o700, exist_ok=True)

@@ -1,76 +1,28 @@
-"""The layout of a cluster's folder, its `state.json`, and its lock."""
+"""The layout of a cluster's folder, and its lock. `model.py` has the content of its `state.json`."""
 
 from __future__ import annotations
 
 import fcntl
-import json
 import os
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from functools import cache
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 from uuid import UUID
 
-from pydantic import TypeAdapter, ValidationError
-
-from provisioner.config import ClusterSpec
 from provisioner.config.model.hooks import copy_within
-from provisioner.config.yaml.tree import dotted
 from provisioner.errors import ConflictError
-from provisioner.plan.model.records import Place
-from provisioner.state import files, stored_spec
+from provisioner.state import files, model
+from provisioner.state.model import State
 from provisioner.waiting import Deadline, Pending
 
-VERSION = 1
 STATE = "state.json"
 
 
-@dataclass(frozen=True)
-class Installed:
-    """An add-on's release. `digest` is None from when Helm begins on it until it has succeeded."""
-
-    namespace: str
-    digest: str | None = None
-
-
-@dataclass(frozen=True)
-class State:
-    """`spec` is kept here as well as in cluster.yml, which a user may edit and deploy.
-    `initialised` says that the control plane has come up; `joined` names the nodes that have been Ready.
-    `places` has every node that may have left a trace, and `leaving` those whose removal cannot be undone.
-    `changing` is set until a deploy has finished; `balanced` is the digest of what all balancers have,
-    and `runtime` of what each containerd has. `hooked` names the after_deploy hooks that have run.
-
-    A field that is added here, to `Place` or to `Installed` needs a default that is true of older clusters,
-    whose files lack it. `unknown_settings` is not stored: it names a later release's keys in the stored spec,
-    which `spec` leaves out."""
-
-    uuid: UUID
-    name: str
-    uris: tuple[str, ...]
-    spec: dict[str, Any] | None = None
-    initialised: bool = False
-    joined: frozenset[str] = frozenset()
-    places: Mapping[str, Place] = field(default_factory=dict)
-    leaving: frozenset[str] = frozenset()
-    changing: bool = False
-    balanced: str | None = None
-    runtime: str | None = None
-    mirror: str | None = None
-    addons: Mapping[str, Installed] = field(default_factory=dict)
-    hooked: tuple[str, ...] = ()
-    unknown_settings: tuple[str, ...] = field(default=(), compare=False)
-
-    @property
-    def deployed_spec(self) -> ClusterSpec | None:
-        """The spec of the last deploy, or None if no deploy has got as far as storing one."""
-        return ClusterSpec.as_deployed(self.spec) if self.spec else None
-
-
 class Folder:
+    """The paths in one cluster's folder. The folder need not exist."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.spec = path / "cluster.yml"
@@ -90,7 +42,7 @@ class Folder:
         self.backups = path / "backups"
 
     def owns(self, name: str) -> bool:
-        """Whether the entry of this name is provisioner's. A user may keep other files here."""
+        """Tell whether the entry of this name is provisioner's own. A user may keep other files here."""
         paths = [path for path in vars(self).values() if path != self.path]
         return name in (STATE, f"{self.key.name}.pub", *(path.name for path in paths))
 
@@ -101,42 +53,35 @@ class Folder:
         return self.nodes / f"{node}.sh"
 
     def read(self) -> State | None:
-        """None if there is no state.json."""
+        """Read the state, or None if there is no state.json. Raises ConflictError if it is unusable."""
         try:
-            return self._parse((self.path / STATE).read_bytes())
+            return self._with_hooks_here(model.parse((self.path / STATE).read_bytes()))
         except (FileNotFoundError, NotADirectoryError):
             return None
+        except model.UnknownVersionError as error:
+            raise ConflictError(
+                f"{self.path} is in format {error.version}, and this release reads {model.VERSION}",
+                hint="upgrade provisioner",
+            ) from error
         except ValueError as error:
             raise ConflictError(
-                f"{self.path / STATE} is damaged, or is not provisioner's ({_fault(error)})",
+                f"{self.path / STATE} is damaged, or is not provisioner's ({error})",
                 hint="restore it from a copy, such as one under snapshots/ there, or move the folder away",
             ) from error
 
-    def _parse(self, content: bytes) -> State:
-        document = json.loads(content)
-        if not isinstance(document, dict) or type(document.get("version")) is not int:
-            raise ValueError("it has no version number")
-        if document["version"] != VERSION:
-            raise ConflictError(
-                f"{self.path} is in format {document['version']}, and this release reads {VERSION}",
-                hint="upgrade provisioner",
-            )
-        # The spec is read apart, as a user's values in it may be JSON that pydantic's parser does not take.
-        spec, unknown = document.pop("spec", None), tuple[str, ...]()
-        if isinstance(spec, dict):
-            spec, unknown = stored_spec.conform(spec)
-        elif spec is not None:
-            raise ValueError("spec: is not a mapping")
-        state = _adapter().validate_json(json.dumps(document), strict=True)
-        if spec and isinstance(spec["hooks"], dict):
-            spec["hooks"] = {stage: self._here(copies) for stage, copies in spec["hooks"].items()}
-        return replace(state, spec=spec, hooked=tuple(self._here(state.hooked)), unknown_settings=unknown)
+    def _with_hooks_here(self, state: State) -> State:
+        """Point the stored paths of hooks at their copies in this folder, which may have been moved."""
 
-    def _here(self, hooks: Iterable[str]) -> list[str]:
-        return [str(copy_within(self.path, path) or path) for path in hooks]
+        def here(hooks: Iterable[str]) -> list[str]:
+            return [str(copy_within(self.path, path) or path) for path in hooks]
+
+        spec = state.spec
+        if spec and isinstance(spec["hooks"], dict):
+            spec = spec | {"hooks": {stage: here(copies) for stage, copies in spec["hooks"].items()}}
+        return replace(state, spec=spec, hooked=tuple(here(state.hooked)))
 
     def state_of(self, uuid: UUID) -> State | None:
-        """The state, if this folder can be read and is that cluster's."""
+        """Return the state if this folder can be read and belongs to the cluster `uuid`, or None."""
         try:
             state = self.read()
         except (ConflictError, OSError):
@@ -144,11 +89,11 @@ class Folder:
         return state if state and state.uuid == uuid else None
 
     def has_moved_from(self, old: Path, uuid: UUID) -> bool:
-        """Whether this folder is that cluster's, and `old` no longer is. A copy has not moved."""
+        """Tell whether the cluster's folder was moved here from `old`. After a copy, `old` still counts."""
         return bool(self.state_of(uuid)) and not Folder(old).state_of(uuid)
 
     def fault(self, uuid: UUID) -> ConflictError:
-        """Why `state_of` gives nothing, or a state that has no spec."""
+        """Explain why `state_of` returned None, or a state that has no spec."""
         try:
             state = self.read()
         except ConflictError as error:
@@ -170,14 +115,17 @@ class Folder:
         )
 
     def write(self, state: State) -> bool:
-        """A file that another release wrote is left as it is, unless the state differs from what it says."""
-        text, stored = _text(state), self.state_of(state.uuid)
-        if stored and _text(stored) == text:
+        """Store the state, and return whether that changed the file.
+
+        An unchanged state is not written, so a file from another release keeps the keys that this one lacks.
+        """
+        text, stored = model.serialise(state), self.state_of(state.uuid)
+        if stored and model.serialise(stored) == text:
             return False
         return files.write(self.path / STATE, text)
 
     def is_blank(self) -> bool:
-        """Missing or empty, as a crash at the very start or end of a cluster's life leaves it."""
+        """Tell whether the folder is missing or empty, as after a crash while it was made or removed."""
         if not self.path.exists():
             return True
         return self.path.is_dir() and {entry.name for entry in self.path.iterdir()} <= {STATE + files.PARTIAL}
@@ -186,9 +134,11 @@ class Folder:
     def lock(
         self, deadline: Deadline, on_wait: Callable[[], str | None], *, create: bool = False
     ) -> Iterator[int]:
-        """Hold the folder against other commands. Yields the descriptor that carries the lock.
+        """Lock the folder against other commands, and yield the file descriptor that holds the lock.
 
-        The lock is on the directory itself, so that it can be deleted by the holder and leaves no file.
+        The lock is on the directory itself, so the holder can delete the folder and no lock file stays
+        behind. While another command has the lock, `on_wait` is called, and may return a description of that
+        command.
         """
 
         def try_lock() -> int | Pending:
@@ -213,7 +163,7 @@ class Folder:
             os.close(held)
 
     def remove(self) -> None:
-        """state.json goes last: until then, a later clean-up still knows the folder."""
+        """Delete the folder. state.json goes last, so that an interrupted clean-up can be run again."""
         for entry in self.path.iterdir():
             if entry.is_dir() and not entry.is_symlink():
                 shutil.rmtree(entry)
@@ -223,29 +173,3 @@ class Folder:
         self.path.resolve().rmdir()
         if self.path.is_symlink():
             self.path.unlink()
-
-
-@cache
-def _adapter() -> TypeAdapter[State]:
-    return TypeAdapter(State)
-
-
-def _fault(error: ValueError) -> str:
-    """One line, without the faulty value, which may be a credential."""
-    if isinstance(error, ValidationError):
-        first = error.errors()[0]
-        return f"{dotted(first['loc'])}: {first['msg']}"
-    return str(error)
-
-
-def _text(state: State) -> str:
-    document = {"version": VERSION, **vars(state)}
-    del document["unknown_settings"]
-    document["spec"] = document.pop("spec")  # It is long, so it goes last.
-    return json.dumps(document, indent=2, default=_plain) + "\n"
-
-
-def _plain(value: object) -> object:
-    if isinstance(value, UUID):
-        return str(value)
-    return sorted(value) if isinstance(value, frozenset) else vars(value)

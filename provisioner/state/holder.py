@@ -1,7 +1,7 @@
-"""Which command holds a cluster's folder.
+"""Tells which command holds the lock on a cluster's folder.
 
-The holder binds an abstract Unix socket whose name says so. Unlike a file in the folder, that name is gone as
-soon as the process is, needs no right to write, and can be read by every user of the machine.
+The holder binds an abstract Unix socket whose name describes the command. Unlike a file in the folder, that
+name disappears when the process ends, needs no permission to write, and can be read by every user.
 """
 
 from __future__ import annotations
@@ -18,35 +18,42 @@ from dataclasses import dataclass
 from datetime import datetime, timezone
 from pathlib import Path
 
+from provisioner.results import Result, Timestamp
+
 _SOCKETS = Path("/proc/net/unix")
 
 
 @dataclass(frozen=True)
-class RunningCommand:
-    """A command that is working on a cluster. Any other that would change the cluster waits for it."""
+class RunningCommand(Result):
+    """A command that is working on a cluster. Any other that would change the cluster waits for it.
+
+    Attributes:
+        command: Its name, such as `deploy`.
+        user: The user who runs it.
+        pid: Its process ID on this machine.
+        since: When it took the cluster's lock.
+    """
 
     command: str
     user: str
     pid: int
-    since: datetime
+    since: Timestamp
 
     def __str__(self) -> str:
         since = self.since.astimezone().strftime("%H:%M:%S")
         return f"`{self.command}`, which {self.user} has been running since {since} as process {self.pid}"
 
-    def to_json(self) -> dict[str, object]:
-        return {**vars(self), "since": self.since.isoformat()}
-
 
 @contextlib.contextmanager
 def announced(folder: Path, command: str) -> Iterator[None]:
-    """For the holder of the folder's lock."""
+    """Let other processes see that `command` holds the folder. The caller must have the folder's lock."""
     with socket.socket(socket.AF_UNIX) as beacon:
         beacon.bind(f"\0{_prefix(folder)}/{os.geteuid()}/{os.getpid()}/{int(time.time())}/{command}")
         yield
 
 
 def running(folder: Path) -> RunningCommand | None:
+    """Return the command that holds the folder, or None."""
     pattern = rf"@{_prefix(folder)}/(\d{{1,10}})/(\d+)/(\d{{1,10}})/([a-z -]+)$"
     found = re.search(pattern, _SOCKETS.read_text(errors="replace"), re.MULTILINE)
     if found is None:

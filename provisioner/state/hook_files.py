@@ -1,7 +1,7 @@
-"""Copies of the folders that hold the user's playbooks. A copy is named by a digest of its content.
+"""Keeps copies of the folders that hold the user's playbooks. A copy is named by a digest of its content.
 
-A hook runs where it is, so it finds whatever it would find under plain `ansible-playbook`. The digest tells
-when it has changed, and the copy stands in for it once it has been edited or is gone.
+A hook normally runs from its own folder, so it finds whatever it would find under plain `ansible-playbook`.
+The digest shows when it has changed. The copy is run instead if the original has been edited or deleted.
 """
 
 from __future__ import annotations
@@ -24,17 +24,22 @@ from provisioner.state.folder import Folder
 
 MAX_BYTES = 64 << 20
 MAX_FILES = 10_000
-# What commands leave in the directory that they are run from.
+# Commands leave these files in the folder that they are run from. They are not part of a hook.
 _OUTPUT = ("*.log", "*.retry", "nohup.out", "*-diagnosis-*.tar.gz")
 _DIGEST = "[0-9a-f]" * 16
 
 
 @dataclass(frozen=True)
 class Hook:
-    """`playbook` is as the spec names it, which may be the `copy` itself.
+    """A user's playbook and the files beside it.
 
-    `left_out` names what is beside the playbook, and too large for the copy. An edit of `cluster_file` is not
-    a change of the hook, though the two are in one folder."""
+    Attributes:
+        playbook: The path that the spec gives, which may be the copy itself.
+        copy: The playbook's path within the cluster's folder.
+        contents: The files to copy, by their paths relative to the playbook's folder.
+        left_out: The entries beside the playbook that are too large to copy.
+        cluster_file: The cluster file. It may be in the same folder, but editing it does not change the hook.
+    """
 
     playbook: Path
     copy: Path
@@ -44,6 +49,7 @@ class Hook:
 
 
 def gather(folder: Folder, playbook: Path, cluster_file: Path | None = None) -> Hook:
+    """Read a playbook and the files beside it, and work out where their copy belongs. Nothing is written."""
     try:
         content = playbook.read_bytes()
         _check_playbook(playbook, content)
@@ -66,8 +72,9 @@ def gather(folder: Folder, playbook: Path, cluster_file: Path | None = None) -> 
 
 
 def store(folder: Folder, hook: Hook) -> bool:
+    """Write the hook's copy into the cluster's folder. Returns whether that changed the hook."""
     root, changed = hook.copy.parent, False
-    # A copy by an earlier release has no record of its origin, and gets none.
+    # A copy that an earlier release made has no record of its origin. It is left that way.
     if hook.contents and (not root.exists() or _origin_record(root).exists()):
         origin = {"folder": hook.playbook.parent, "cluster_file": hook.cluster_file}
         files.write(_origin_record(root), json.dumps(origin, default=str))
@@ -80,7 +87,7 @@ def store(folder: Folder, hook: Hook) -> bool:
 
 
 def original(folder: Folder, hook: Hook) -> Path | None:
-    """The playbook in its own place, if it is still as it was copied."""
+    """Return the playbook's original path if it has not changed since it was copied, and otherwise None."""
     if hook.playbook != hook.copy:
         return hook.playbook
     try:
@@ -93,6 +100,7 @@ def original(folder: Folder, hook: Hook) -> Path | None:
 
 
 def keep_only(folder: Folder, copies: Collection[str]) -> None:
+    """Delete every copy of a hook except these."""
     wanted = {Path(copy).parent for copy in copies}
     for entry in folder.hooks.glob(_DIGEST):
         if entry not in wanted:
@@ -105,11 +113,11 @@ def _origin_record(root: Path) -> Path:
 
 
 def _choose(folder: Folder, root: Path) -> tuple[list[Path], tuple[str, ...]]:
-    """The files under `root`, and the names of the entries that do not fit. The smallest go in first."""
-    holds_keys = _is_a_clusters(root, folder)
+    """Choose the files to copy, smallest entries first. Also returns the names of those that do not fit."""
+    holds_keys = _is_cluster_folder(root, folder)
 
     def is_wanted(entry: Path) -> bool:
-        # A hidden folder here is some tool's own, such as .venv.
+        # A hidden folder beside the playbook belongs to some tool, as .venv does.
         hidden = entry.name.startswith(".") and os.path.isdir(entry)  # noqa: PTH112
         return not (hidden or any(map(entry.match, _OUTPUT)) or (holds_keys and folder.owns(entry.name)))
 
@@ -128,7 +136,7 @@ def _choose(folder: Folder, root: Path) -> tuple[list[Path], tuple[str, ...]]:
 
 
 def _measure(paths: Iterator[Path]) -> tuple[int, list[Path]]:
-    """Stops once a limit is passed."""
+    """Add up the sizes of files and list them, stopping as soon as a limit is passed."""
     size, found = 0, []
     for path in paths:
         with contextlib.suppress(OSError):
@@ -145,13 +153,13 @@ def _files(folder: Folder, path: Path, above: frozenset[str]) -> Iterator[Path]:
     with contextlib.suppress(OSError):
         if path.is_file():
             yield path
-        elif (real := os.path.realpath(path)) not in above and not _is_a_clusters(Path(real), folder):
+        elif (real := os.path.realpath(path)) not in above and not _is_cluster_folder(Path(real), folder):
             for entry in sorted(path.iterdir()):
                 yield from _files(folder, entry, above | {real})
 
 
-def _is_a_clusters(path: Path, own: Folder) -> bool:
-    """Such a folder holds keys, and changes with every command."""
+def _is_cluster_folder(path: Path, own: Folder) -> bool:
+    """Tell whether this is some cluster's folder. Those hold keys and change often, so none is copied."""
     try:
         return path == own.path or Folder(path).read() is not None
     except ConflictError:

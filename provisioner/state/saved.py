@@ -1,4 +1,4 @@
-"""The folder's share of a snapshot, and the record that a restore is under way."""
+"""Saves and restores the cluster's folder along with a snapshot, and records that a restore is under way."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ from pathlib import Path
 
 from provisioner.config.yaml.writing import dump_yaml
 from provisioner.state import files
-from provisioner.state.folder import Folder
+from provisioner.state.folder import STATE, Folder
 
-_HELD_BY_THE_HOST = ("tags", "ttl", "autostart", "expose")
+# These settings take effect on the host and not inside the nodes, so a restore does not undo them.
+_HOST_SIDE_KEYS = ("tags", "ttl", "autostart", "expose")
 
 
 def save(folder: Folder, label: str) -> None:
@@ -25,8 +26,11 @@ def exists(folder: Folder, label: str) -> bool:
 
 
 def load(folder: Folder, label: str) -> None:
-    """Files made since stay, as they may be the user's, but for those of nodes that the snapshot lacks.
-    The settings that the host holds, and not the nodes, stay too."""
+    """Put the saved files back.
+
+    Files that were made since the snapshot are kept, because they may be the user's. The exception is the
+    files of nodes that the snapshot lacks. Settings that take effect on the host keep their present values.
+    """
     now, source = folder.read(), folder.snapshots / label
     _copy(folder, source, folder.path)
     kept = {_node_of(path) for path in (source / folder.nodes.name).glob("*")}
@@ -35,7 +39,7 @@ def load(folder: Folder, label: str) -> None:
             path.unlink()
     then = folder.read()
     if now and now.spec and then and then.spec:
-        spec = then.spec | {key: now.spec[key] for key in _HELD_BY_THE_HOST}
+        spec = then.spec | {key: now.spec[key] for key in _HOST_SIDE_KEYS}
         spec["network"] = spec["network"] | {"host_dns": now.spec["network"]["host_dns"]}
         folder.write(replace(then, spec=spec))
         files.write(folder.spec, dump_yaml(spec))
@@ -56,7 +60,7 @@ def end_restore(folder: Folder) -> None:
 
 
 def restoring(folder: Folder) -> str | None:
-    """The label of a restore that was begun and has not ended."""
+    """Return the label of the snapshot whose restore has begun and has not finished, or None."""
     try:
         return folder.restoring.read_text()
     except FileNotFoundError:
@@ -65,7 +69,7 @@ def restoring(folder: Folder) -> str | None:
 
 def _copy(folder: Folder, source: Path, target: Path) -> None:
     files.make_folder(target)
-    for name in _ours(folder):
+    for name in _saved_names(folder):
         for path in _walk(source / name):
             copy = target / path.relative_to(source)
             if path.is_dir():
@@ -78,11 +82,9 @@ def _node_of(path: Path) -> str:
     return path.name.partition(".")[0]
 
 
-def _ours(folder: Folder) -> list[str]:
+def _saved_names(folder: Folder) -> list[str]:
     paths = [folder.spec, folder.kubeconfig, folder.known_hosts, folder.ssh_config, folder.inventory]
-    return [path.name for path in (*paths, folder.key, folder.pki, folder.nodes, folder.hooks)] + [
-        "state.json"
-    ]
+    return [*(path.name for path in (*paths, folder.key, folder.pki, folder.nodes, folder.hooks)), STATE]
 
 
 def _walk(path: Path) -> Iterator[Path]:

@@ -1,7 +1,7 @@
-"""Gives the spec that another release has stored the keys that this release's specs have.
+"""Gives a spec that another release has stored exactly the keys that this release has.
 
-Nothing is validated: the files that a spec names may be gone, and a rule may have become stricter since.
-So the default of a new key must describe what the clusters from before that key have.
+Nothing is validated, because the files that a spec names may be gone and a rule may have become stricter. A
+missing key gets its default, so a new key's default must describe the clusters from before that key.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from provisioner.config.yaml.tree import KeyPath, dotted, is_empty
 def conform(
     stored: Mapping[str, Any], model: type[Section] = ClusterSpec
 ) -> tuple[dict[str, Any], tuple[str, ...]]:
-    """The spec with each missing key at its default and no unknown key, and the names of the unknown keys."""
+    """Fill in the missing keys and remove the unknown ones. Returns the spec and the unknown keys' names."""
     unknown: list[str] = []
     return _section(stored, model, (), unknown), tuple(unknown)
 
@@ -40,7 +40,7 @@ def _section(
 
 
 def _value(stored: Any, annotation: Any, path: KeyPath, unknown: list[str]) -> Any:
-    """Follows the annotation to the sections within a value. Free-form mappings are left as they are."""
+    """Conform the sections within a value, which its annotation points out. Free-form mappings are kept."""
     if not isinstance(stored, dict | list):
         return stored
     origin, arguments = get_origin(annotation), get_args(annotation)
@@ -60,7 +60,7 @@ def _value(stored: Any, annotation: Any, path: KeyPath, unknown: list[str]) -> A
 
 
 def _default(field: FieldInfo) -> Any:
-    """As `ClusterSpec.to_json` gives it, which may differ from how it is declared."""
+    """Return a field's default as `ClusterSpec.to_json` writes it, which may differ from its declaration."""
     adapter: TypeAdapter[Any] = TypeAdapter(field.rebuild_annotation())
     value = adapter.validate_python(field.get_default(call_default_factory=True))
     return adapter.dump_python(value, mode="json")

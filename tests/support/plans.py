@@ -7,7 +7,7 @@ from uuid import UUID
 
 from provisioner import ClusterSpec
 from provisioner.plan import differences
-from provisioner.plan.cluster import make_plan
+from provisioner.plan.planner import make_plan
 from provisioner.plan.images import RECIPE
 from provisioner.plan.model import names
 from provisioner.plan.model.records import Image, NodeRecord
@@ -51,7 +51,7 @@ def deployed(done, host=HOST, *, ready=True):
 
 def replan(done, *, ready=True, host=None, off=(), lost=(), request=None, **keys):
     """The plan for an edited file, after `done`. `request` has fields of the Request."""
-    before, places = done.spec.to_json(secrets=True), {node.name: node.place for node in done.nodes}
+    before, places = ClusterSpec.as_deployed(done.spec.to_json(secrets=True)), {node.name: node.place for node in done.nodes}
     host = host or deployed(done, ready=ready)
     joined = frozenset(vm.record.name for vm in host.domains if vm.record.provisioned)
     domains = (replace(vm, power=Power.OFF) if vm.record.name in off else vm for vm in host.domains)

@@ -8,6 +8,7 @@ import unicodedata
 from contextlib import suppress
 
 from provisioner.config.values.scalars import mapping, text, word
+from provisioner.config.values.versions import plain_version
 from provisioner.config.yaml.faults import Faults
 from provisioner.secrecy import scrub_typed
 
@@ -105,12 +106,12 @@ def kubernetes_version(value: object) -> str:
     typed = word(value)
     if typed == "stable":
         return typed
-    match = re.fullmatch(r"v?1\.(0|[1-9][0-9]{0,2})(\.(?:0|[1-9][0-9]{0,2}))?", typed)
-    if not match:
+    version = plain_version(typed)
+    if not version or version.major != 1 or len(version.release) not in (2, 3) or max(version.release) > 999:
         raise ValueError('must be stable, a minor version such as "1.34", or a release such as 1.34.3')
-    if int(match[1]) < OLDEST_MINOR:
+    if version.minor < OLDEST_MINOR:
         raise ValueError(f'is too old; write "1.{OLDEST_MINOR}" or a newer version, such as "1.34"')
-    return typed.removeprefix("v")
+    return str(version)
 
 
 def label_key(value: object) -> str:

@@ -1,4 +1,4 @@
-"""Which nodes carry etcd and the balancer, and how many of them a cluster can do without."""
+"""Which nodes run etcd and the load balancer, and how many of them a cluster can lose."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from provisioner.plan.model.records import Role
 
 @dataclass(frozen=True)
 class Layout:
-    """The role that has each duty."""
+    """The role of the nodes that run etcd, and of those that run the API's load balancer."""
 
     etcd: Role
     balancer: Role
@@ -27,18 +27,25 @@ class Layout:
 
 
 def margin(members: int, healthy: int, servers: int, balancers: int) -> int:
-    """How many more nodes may fail, whichever they are. Below 0, the cluster cannot answer."""
+    """Count how many more nodes may fail, whichever they are. Below 0, the API cannot answer.
+
+    etcd has `members` members, of which `healthy` work. `servers` API servers and `balancers` balancers run.
+    """
     return min(healthy - majority(members), servers - 1, balancers - 1)
 
 
 def can_answer(every: Iterable[Role], running: Iterable[Role]) -> bool:
+    """Tell whether the API can answer, given the roles of all nodes and of those that run."""
     total, up = Counter(every), Counter(running)
     layout = Layout.of(total)
     return margin(total[layout.etcd], up[layout.etcd], up[Role.CONTROL_PLANE], up[layout.balancer]) >= 0
 
 
 def quorum_fault(alive: Mapping[str, bool], leaving: Iterable[str]) -> str | None:
-    """Why etcd, whose members are the keys of `alive`, cannot give up these members, the dead ones first."""
+    """Explain why etcd cannot lose the members in `leaving`, or return None if it can.
+
+    `alive` tells for each member whether it is up. Members that are down are removed first.
+    """
     members = dict(alive)
     for name in [None, *sorted((name for name in leaving if name in alive), key=alive.__getitem__)]:
         if name:

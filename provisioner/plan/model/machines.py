@@ -1,4 +1,4 @@
-"""Networks and VMs as they are asked of libvirt, for clusters and builders alike."""
+"""Describes the networks and VMs that libvirt is asked to make, for clusters and for image builders."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from provisioner.plan.model.records import Accel, ClusterRecord, NodeRecord
 
 @dataclass(frozen=True)
 class Network:
-    """`here` tells which of the cluster's hosts this copy is on."""
+    """A libvirt network. Each of a cluster's hosts has a copy, and `here` is the URI of this copy's host."""
 
     name: str
     uuid: UUID
@@ -22,7 +22,7 @@ class Network:
 
 @dataclass(frozen=True)
 class Machine:
-    """`disks` and `seed` are paths on the libvirt host. The first disk boots."""
+    """A VM. `disks` and `seed` are paths on the libvirt host, and the VM boots from the first disk."""
 
     name: str
     uuid: UUID

@@ -1,8 +1,8 @@
 """The names and UUIDs of libvirt objects.
 
-Cluster and node names hold no dot, so names joined with one are unambiguous, and shared objects, whose
-names hold none, can never be taken for a cluster's. An object's UUID derives from its owner's, so a
-copy made with virt-clone, which carries the same metadata, is not mistaken for the original.
+Cluster and node names contain no dot, so joining them with a dot is unambiguous. The names of shared objects
+have no dot, so they cannot be mistaken for a cluster's. An object's UUID is derived from its owner's, so a
+copy made with virt-clone, which has the same metadata, is not mistaken for the original.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ def pool_uuid(cluster: UUID) -> UUID:
 
 
 def pool_folder(cluster: str, uuid: UUID) -> str:
-    """With the UUID in it, the folder cannot already hold someone's files."""
+    """Name the pool's folder. It includes part of the UUID, so it cannot already hold someone's files."""
     return f"{cluster}.{uuid.hex[:8]}"
 
 
@@ -62,5 +62,5 @@ def bridge(cidr: IPv4Network) -> str:
 
 
 def mac(address: IPv4Address) -> str:
-    """Subnets on a host are distinct, so MACs made from addresses are too."""
+    """Derive a MAC address from an IP address. It is unique, because the subnets on a host do not overlap."""
     return f"52:54:{address.packed.hex(':')}"

@@ -7,17 +7,20 @@ from datetime import datetime
 from enum import Enum
 from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 from uuid import UUID
 
+from pydantic import Field, field_serializer
+
 from provisioner.config.values.ranges import Span
+from provisioner.results import Result, Timestamp
 
 Accel = Literal["kvm", "tcg"]
 Pace = Literal["auto", "normal", "slow"]
 
 
 def resolve_pace(accel: Accel, pace: Pace = "auto") -> Pace:
-    """`normal` or `slow`. `auto` is slow under emulation."""
+    """Turn `auto` into `slow` under emulation and `normal` otherwise."""
     if pace != "auto":
         return pace
     return "slow" if accel == "tcg" else "normal"
@@ -37,7 +40,7 @@ class Role(str, Enum):
 
 @dataclass(frozen=True)
 class Place:
-    """What a node keeps for life, even when its VM is lost or replaced."""
+    """The role, slot and zone of a node. It keeps them even when its VM is lost or replaced."""
 
     role: Role
     slot: int
@@ -46,7 +49,7 @@ class Place:
 
 @dataclass(frozen=True)
 class Segment:
-    """A cluster's share of the network behind one of the host's own bridges."""
+    """The range of addresses that a cluster may use on the network behind one of the host's own bridges."""
 
     bridge: str
     gateway: IPv4Address
@@ -54,31 +57,44 @@ class Segment:
 
 
 @dataclass(frozen=True)
-class Exposure:
-    """`ports` pairs each port of the host with the cluster's. With `ingress`, 80 and 443 lead to it."""
+class Exposure(Result):
+    """The ports on the host that lead into a cluster.
+
+    Attributes:
+        address: The host's address that is listened on.
+        api: The port that leads to the Kubernetes API.
+        ports: Pairs of a port on the host and a port in the cluster. In JSON they are a mapping.
+        ingress: Whether the cluster's ports 80 and 443 lead to its ingress. It is not in the JSON.
+    """
 
     address: IPv4Address
     api: int
     ports: tuple[tuple[int, int], ...] = ()
-    ingress: bool = False
+    ingress: Annotated[bool, Field(exclude=True)] = False
 
     @property
     def endpoint(self) -> str:
+        """The URL of the API on the host's address."""
         return f"https://{self.address}:{self.api}"
 
     @property
     def sockets(self) -> set[tuple[IPv4Address, int]]:
+        """Every address and port that is listened on."""
         return {(self.address, port) for port in (self.api, *dict(self.ports))}
 
-    def to_json(self) -> dict[str, object]:
-        return {"address": str(self.address), "api": self.api, "ports": {str(k): v for k, v in self.ports}}
+    @field_serializer("ports")
+    def _ports_as_mapping(self, ports: tuple[tuple[int, int], ...]) -> dict[int, int]:
+        return dict(ports)
 
 
 @dataclass(frozen=True)
 class ClusterRecord:
-    """Carried by the cluster's network and by each of its domains.
-    If it spans several libvirt hosts, `hosts` has their URIs, first the one that it is deployed through.
-    A `pace` of `auto` is resolved when the record is made, so it always reads `normal` or `slow`."""
+    """What libvirt's metadata says about a cluster. Its network and each of its VMs carry a copy.
+
+    If the cluster spans several libvirt hosts, `hosts` has their URIs, starting with the one that it is
+    deployed through. `pace` always reads `normal` or `slow`, because `auto` is resolved when the record is
+    made.
+    """
 
     uuid: UUID
     name: str
@@ -106,8 +122,11 @@ class ClusterRecord:
 
 @dataclass(frozen=True)
 class NodeRecord:
-    """Carried by a node's domain. `provisioned` is set once the node has been Ready.
-    `disk` is the size that its root file system has been grown to, and `kubernetes` the version it runs."""
+    """What libvirt's metadata says about a node.
+
+    `provisioned` is set once the node has been Ready. `disk` is the size that its root file system has been
+    grown to, and `kubernetes` is the version that it runs.
+    """
 
     name: str
     role: Role
@@ -120,24 +139,31 @@ class NodeRecord:
 
 
 @dataclass(frozen=True)
-class Image:
-    """A node image's manifest. `sources` maps each file that went into it to its checksum."""
+class Image(Result):
+    """A node image: a disk with Kubernetes installed, from which nodes are made.
+
+    Attributes:
+        digest: The image's identity, a digest of everything that went into it.
+        os: The distribution or custom image that it is based on.
+        kubernetes: The Kubernetes release in it.
+        recipe: The version of the steps that baked it.
+        created: When it was baked.
+        size: Its size in bytes.
+        sources: The checksum of each file that went into it.
+    """
 
     digest: str
     os: str
     kubernetes: str
     recipe: int
-    created: datetime
+    created: Timestamp
     size: int
     sources: dict[str, str]
-
-    def to_json(self) -> dict[str, object]:
-        return {**vars(self), "created": self.created.isoformat()}
 
 
 @dataclass(frozen=True)
 class SnapshotPart:
-    """One node's share of a snapshot. The snapshot is whole when every member has its share."""
+    """One node's part of a cluster's snapshot. The snapshot is complete if all its `members` have a part."""
 
     label: str
     id: str

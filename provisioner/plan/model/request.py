@@ -1,4 +1,4 @@
-"""All but the spec and the host that a plan depends on."""
+"""The inputs of a plan other than the spec and the host."""
 
 from __future__ import annotations
 
@@ -7,20 +7,27 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from ipaddress import IPv4Network
 from pathlib import Path
-from typing import Any
 from uuid import UUID
 
+from provisioner.config import ClusterSpec
 from provisioner.plan.model.records import Accel, Image, Pace, Place
 from provisioner.plan.model.seen import SeenPorts
 
 
 @dataclass(frozen=True)
 class Request:
-    """`deployed` (the last spec), `initialised`, `joined`, `places` and `leaving` are the folder's state.
+    """The options of one deploy, and what the cluster's folder remembers.
 
-    `replace` names nodes that are to get a fresh VM. Without `wake`, nodes that are off are left so.
-    `upgrade_only` limits an upgrade to these nodes. `held` gives the snapshots that each node is in.
-    `uri` is the host that the command connects to, and `ports` is what can be listened on there.
+    `deployed`, which is the last deployed spec, `initialised`, `joined`, `places` and `leaving` come from the
+    folder's `State`, where they are described.
+
+    Attributes:
+        replace: The nodes that are to get a fresh VM.
+        wake: Whether nodes that are off are started.
+        upgrade_only: The nodes to which an upgrade is limited, or None for all.
+        held: For each node, the snapshots that include it.
+        uri: The libvirt host that the command connects to.
+        ports: What is known about the addresses and ports of that host.
     """
 
     uuid: UUID
@@ -32,7 +39,7 @@ class Request:
     subnets: IPv4Network | None = None
     free_space: int | None = None
     overcommit: bool = False
-    deployed: Mapping[str, Any] | None = None
+    deployed: ClusterSpec | None = None
     initialised: bool = False
     joined: frozenset[str] = frozenset()
     places: Mapping[str, Place] = field(default_factory=dict)

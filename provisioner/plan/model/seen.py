@@ -40,7 +40,7 @@ class SeenPool:
 
 @dataclass(frozen=True)
 class SeenDomain:
-    """Any VM, ours or not."""
+    """Any VM on the host, whether or not it is a cluster's node."""
 
     name: str
     uuid: UUID
@@ -67,7 +67,11 @@ class SeenNode(SeenDomain):
 
 @dataclass(frozen=True)
 class SeenCluster:
-    """`silent` tells why each of those hosts could not be asked. Their nodes are missing here."""
+    """A cluster as libvirt has it.
+
+    `silent` maps each of its hosts that could not be reached to the reason. Their nodes are missing from
+    `nodes`.
+    """
 
     record: ClusterRecord
     network: SeenNetwork | None
@@ -76,7 +80,7 @@ class SeenCluster:
 
     @property
     def here(self) -> str | None:
-        """Which of the record's hosts was connected to. It may have been under another URI."""
+        """The record's URI for the connected host. The command may have used another URI for it."""
         return self.network.here if self.network else None
 
     @property
@@ -106,7 +110,10 @@ class Route:
 
 @dataclass(frozen=True)
 class SeenPorts:
-    """What bears on listening on the host. `taken` leaves out what the cluster itself holds."""
+    """The host's addresses, the ports that are in use, and the lowest port that this user may listen on.
+
+    `taken` leaves out the ports that the cluster itself holds.
+    """
 
     addresses: frozenset[IPv4Address] = frozenset()
     taken: frozenset[tuple[IPv4Address, int]] = frozenset()
@@ -115,8 +122,13 @@ class SeenPorts:
 
 @dataclass(frozen=True)
 class SeenHost:
-    """By URI, `others` are further hosts that clusters here span, and `silent` those that are down.
-    `aliases` are the URIs that lead to this host itself."""
+    """A libvirt host and everything on it.
+
+    Attributes:
+        others: By URI, the other hosts that clusters on this one extend to.
+        silent: By URI, the reason why such a host could not be reached.
+        aliases: The URIs that lead to this host itself.
+    """
 
     cpus: int
     memory: int
@@ -141,7 +153,7 @@ class SeenHost:
 
     @cached_property
     def clusters(self) -> tuple[SeenCluster, ...]:
-        """Objects grouped by the UUID that they carry. Where records differ, the network's counts."""
+        """The host's objects, grouped by cluster. If their records differ, the network's record is used."""
         records = {d.cluster.uuid: d.cluster for d in reversed(self.domains) if isinstance(d, SeenNode)}
         records |= {network.uuid: network.cluster for network in self.networks if network.cluster}
         nodes: dict[UUID, dict[UUID, SeenNode]] = defaultdict(dict)
@@ -162,9 +174,9 @@ class SeenHost:
 
     def _silent_among(self, record: ClusterRecord, network: SeenNetwork | None) -> dict[str, str]:
         here = network.here if network else None
-        # qemu:///system is another host on each machine.
-        astray = dict.fromkeys(self.aliases, "that URI means another host here than where it was deployed")
-        faults = {**(astray if here else {}), **self.silent}
+        # A URI such as qemu:///system means a different host on each machine that uses it.
+        ambiguous = dict.fromkeys(self.aliases, "that URI means another host here than where it was deployed")
+        faults = {**(ambiguous if here else {}), **self.silent}
         return {uri: faults[uri] for uri in record.hosts if uri in faults and uri != here}
 
     def cluster(self, name: str) -> SeenCluster | None:

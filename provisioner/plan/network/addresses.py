@@ -26,7 +26,7 @@ AUTO_RANGES = (IPv4Network("192.168.128.0/17"), IPv4Network("172.24.0.0/13"), IP
 
 @dataclass(frozen=True)
 class Addresses:
-    """The layout of a cluster's subnet, or of its `segment` of one."""
+    """What each address in a cluster's subnet is for. On a bridge, only those of its `segment` are used."""
 
     cidr: IPv4Network
     segment: Segment | None = None
@@ -53,7 +53,7 @@ class Addresses:
 
     @property
     def for_services(self) -> Span | None:
-        """What lies above the last slot, for LoadBalancer Services. A tiny segment has nothing there."""
+        """The addresses above the last node's, for LoadBalancer Services. A very small segment has none."""
         first, last = self.node(self._room), self.segment.range.last if self.segment else self.cidr[-2]
         return Span(first, last) if first <= last else None
 
@@ -85,7 +85,10 @@ class Claim:
 
 
 def claims(host: SeenHost, own: UUID | None = None) -> list[Claim]:
-    """The ranges of libvirt's networks, stopped ones too, and of host routes, except network `own`'s."""
+    """List the ranges of libvirt's networks, even stopped ones, and of the host's routes.
+
+    The network whose UUID is `own`, and its route, are left out.
+    """
     found = []
     own_bridge = None
     for network in host.networks:
@@ -116,7 +119,10 @@ def free_subnet(host: SeenHost, seed: str, within: IPv4Network | None, avoid: Se
 
 
 def _candidates(ranges: Sequence[IPv4Network], seed: str) -> Iterator[IPv4Network]:
-    """Each range's /24s, from a point that `seed` fixes: a name keeps its subnet, and races are rare."""
+    """List each range's /24s, starting at a point that depends on `seed`, the cluster's name.
+
+    A name thus tends to get the same subnet again, and two deploys at once rarely pick the same one.
+    """
     for block in ranges:
         count = block.num_addresses // 256
         start = zlib.crc32(seed.encode())

@@ -12,7 +12,7 @@ from provisioner.plan.model.records import ClusterRecord, Exposure
 from provisioner.plan.model.seen import SeenHost, SeenPorts
 from provisioner.plan.network.addresses import API_PORT, Addresses
 
-# Below Kubernetes' NodePorts, and below the ports that Linux gives to outgoing connections.
+# These lie below Kubernetes' NodePorts, and below the ports that Linux gives to outgoing connections.
 AUTO_PORTS = range(16443, 20443)
 INGRESS_PORTS = (80, 443)
 ANY_ADDRESS = IPv4Address(0)
@@ -29,16 +29,16 @@ class Forward:
 def plan_exposure(
     spec: ClusterSpec, old: Exposure | None, host: SeenHost, ports: SeenPorts
 ) -> Exposure | None:
-    if (wish := spec.expose) is None:
+    if (wanted := spec.expose) is None:
         return None
     others = _claimed(host, spec.name)
-    api = wish.api if wish.api != "auto" else old.api if old and old.api not in wish.ports else None
+    api = wanted.api if wanted.api != "auto" else old.api if old and old.api not in wanted.ports else None
     if api is None:
-        used = {port for _, port in (*others, *ports.taken)} | set(wish.ports)
+        used = {port for _, port in (*others, *ports.taken)} | set(wanted.ports)
         start = zlib.crc32(spec.name.encode()) % len(AUTO_PORTS)
         api = next((p for p in (*AUTO_PORTS[start:], *AUTO_PORTS[:start]) if p not in used), AUTO_PORTS[0])
     ingress = any(addon.kind == "ingress" for addon in spec.addons)
-    exposure = Exposure(wish.address, api, tuple(sorted(wish.ports.items())), ingress)
+    exposure = Exposure(wanted.address, api, tuple(sorted(wanted.ports.items())), ingress)
     for address, port in sorted((exposure.sockets & others.keys()) - (old.sockets if old else set())):
         raise ConflictError(
             f"{address}:{port} belongs to the cluster {others[address, port]}", hint="choose another port"
@@ -52,7 +52,7 @@ def is_contested(record: ClusterRecord, host: SeenHost) -> bool:
 
 
 def _claimed(host: SeenHost, but: str) -> dict[tuple[IPv4Address, int], str]:
-    """A stopped cluster's ports are its own too, though nothing listens on them after a reboot."""
+    """Map the ports of all other clusters to their names. A stopped cluster keeps its ports."""
     return {
         socket: cluster.record.name
         for cluster in host.clusters
@@ -80,7 +80,7 @@ def check_free(exposure: Exposure, ports: SeenPorts) -> None:
 
 
 def forwards(record: ClusterRecord, node: IPv4Address) -> set[Forward]:
-    """`node` takes the ports that are not the API's or the ingress's."""
+    """List where each exposed port leads. Ports that are not the API's or the ingress's lead to `node`."""
     if (exposure := record.exposure) is None:
         return set()
     addresses = Addresses.of(record)

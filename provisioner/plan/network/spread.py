@@ -1,4 +1,4 @@
-"""Clusters beyond a NAT network of their own: on a shared bridge, and over several hosts."""
+"""Decisions for clusters that are on one of the host's own bridges, or that span several hosts."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ def segment_of(spec: ClusterSpec) -> Segment | None:
 
 
 def rival(record: ClusterRecord, host: SeenHost) -> str | None:
-    """Why the cluster cannot have its segment, where another cluster, running or not, has a part of it."""
+    """Describe how the cluster's range on its bridge overlaps another cluster's, or return None."""
     if (ours := record.segment) is None:
         return None
     for other in (cluster.record for one in host.everywhere.values() for cluster in one.clusters):
@@ -30,7 +30,10 @@ def refuse_rivals(record: ClusterRecord, host: SeenHost) -> None:
 
 
 def hosts_of(spec: ClusterSpec, seen: SeenCluster | None, uri: str, host: SeenHost) -> tuple[str, ...]:
-    """A host that is left with no zone and no node, as after a restore, stays for `cleanup` to find."""
+    """List the URIs of the cluster's hosts, or nothing if it has only one.
+
+    A host that has no zone and no node left, as after a restore, stays listed so that `cleanup` visits it.
+    """
     wanted = [uri, *(zone.uri for zone in spec.zones if zone.uri and zone.uri not in host.aliases)]
     old, nodes = (seen.record.hosts, seen.nodes) if seen else ((), ())
     if old and old[0] != uri:

@@ -1,4 +1,4 @@
-"""Whether a private key is whole, and belongs with a certificate or a public key."""
+"""Checks that a private key is intact, and matches its certificate or public key."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _UNREADABLE = (TypeError, ValueError, UnsupportedAlgorithm, x509.InvalidVersion)
 
 
 def content(path: Path) -> bytes:
-    """A file that is gone is as good as an empty one."""
+    """Read a file. A missing file reads as empty, so that both count as damaged."""
     try:
         return path.read_bytes()
     except FileNotFoundError:
@@ -20,7 +20,7 @@ def content(path: Path) -> bytes:
 
 
 def public_part(name: str, pem: bytes) -> bytes | None:
-    """The public key in a file that is called `*.key`, `*.crt` or `*.pub`. None if the file is damaged."""
+    """Extract the public key from a `*.key`, `*.crt` or `*.pub` file. Returns None if it is damaged."""
     try:
         if name.endswith(".key"):
             key = ser.load_pem_private_key(pem, None).public_key()
@@ -38,7 +38,7 @@ def in_file(path: Path) -> bytes | None:
 
 
 def faulty(key: Path, public: Path) -> list[Path]:
-    """Those of the two that are gone or damaged, or both if they do not belong together."""
+    """List whichever of the two files is missing or damaged, or both if they do not match."""
     parts = {path: in_file(path) for path in (key, public)}
     damaged = [path for path, part in parts.items() if part is None]
     return damaged or ([] if parts[key] == parts[public] else [key, public])

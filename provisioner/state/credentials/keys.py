@@ -1,4 +1,4 @@
-"""SSH keys, for the cluster's user and for each node as a host."""
+"""SSH keys: the one that logs in to the nodes, and each node's host key."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ class SshKey:
 
 
 def read(path: Path) -> SshKey | None:
-    """None if the key is gone or damaged."""
+    """Read a private key. Returns None if it is missing or damaged."""
     try:
         key = ser.load_ssh_private_key(private := path.read_bytes(), None)
     except (FileNotFoundError, TypeError, ValueError, UnsupportedAlgorithm):
@@ -36,7 +36,7 @@ def require(path: Path) -> SshKey:
 
 
 def ssh_key(path: Path) -> SshKey:
-    """The key at `path`, made if it is missing."""
+    """Return the key at `path`, making it first if it is missing."""
     if not path.exists():
         made = Ed25519PrivateKey.generate()
         files.write(path, made.private_bytes(ser.Encoding.PEM, ser.PrivateFormat.OpenSSH, ser.NoEncryption()))

@@ -41,12 +41,17 @@ def install(record: ClusterRecord, source: Path) -> Path:
 
 
 def installed(record: ClusterRecord) -> Path | None:
-    """Two clusters may want one name, as a-b in c and a in b-c do, so the content decides."""
+    """Return the path of this cluster's copy in
+        /.kube, or None if there is none.
+
+    The content decides, because two clusters can have the same file name: `a-b` in the domain `c`, and `a` in
+    the domain `b-c`.
+    """
     try:
         text = (path := _home_path(record)).read_text()
         if text.startswith(_header(record)):
             return path
-        # kubectl drops the comment when it rewrites the file. Unless others were merged in, it is ours.
+        # kubectl drops our comment when it rewrites the file. It is still ours if it has only our cluster.
         [theirs], [ours] = (
             yaml.safe_load(t)["clusters"] for t in (text, Folder(record.folder).kubeconfig.read_text())
         )
@@ -57,13 +62,15 @@ def installed(record: ClusterRecord) -> Path | None:
 
 
 def refresh(record: ClusterRecord) -> bool:
-    """Bring the exposed one and the copy up to date with the administrator's certificate and the address."""
+    """Update the exposed kubeconfig and the copy in
+    /.kube. Returns whether the exposed one changed.
+    """
     folder, changed = Folder(record.folder), write_exposed(record)
     if path := installed(record):
         text = path.read_text()
         exposed = record.exposure and Addresses.of(record).endpoint not in text
         source = folder.exposed_kubeconfig if exposed else folder.kubeconfig
-        # Otherwise what the user has set in it stays.
+        # The copy is replaced only if its address or credentials are stale, so the user's edits last.
         if not all(value in text for value in re.findall(r'(?:server|-data)": "(.*)"', source.read_text())):
             install(record, source)
     return changed

@@ -23,7 +23,7 @@ AUTHORITIES = {"ca": "kubernetes", "front-proxy-ca": "front-proxy-ca", "etcd/ca"
 SHARED = (*(f"{name}.{kind}" for name in AUTHORITIES for kind in ("crt", "key")), "sa.key", "sa.pub")
 ETCD_CA_KEY = "etcd/ca.key"
 Pair = tuple[str, str]
-# A guest's clock may be behind the host's, by a time zone at worst.
+# Certificates are valid from a day ago, because a guest's clock may be a time zone behind the host's.
 BACKDATE = timedelta(days=1)
 CA_LIFE = timedelta(days=3650)
 LEAF_LIFE = timedelta(days=365)
@@ -31,7 +31,7 @@ LEAF_LIFE = timedelta(days=365)
 
 @dataclass(frozen=True)
 class Leaf:
-    """A certificate that is made on the host. With `addresses`, it may serve as well as call."""
+    """A certificate that is issued on the host. It is for a client, and with `addresses` for a server too."""
 
     file: str
     authority: str
@@ -51,9 +51,10 @@ def etcd_member(name: str, address: IPv4Address) -> Leaf:
 
 
 def ensure(pki: Path) -> None:
-    """Make whatever is missing. Each key is written before what depends on it.
+    """Make whichever keys and certificates are missing. Each key is written before its certificate.
 
-    Once nodes exist, what `broken_pairs` finds must be mended first: they would not trust a new key."""
+    Once nodes exist, first repair what `broken_pairs` finds, because the nodes would not trust a new key.
+    """
     files.make_folder(pki)
     for name, common_name in AUTHORITIES.items():
         key = _own_or_new_key(pki / f"{name}.key", pki / f"{name}.crt")
@@ -73,7 +74,11 @@ def ensure(pki: Path) -> None:
 
 
 def broken_pairs(pki: Path) -> dict[Pair, list[Path]]:
-    """The keys that cannot be made again, by their two files, each with those that are at fault."""
+    """Find damage to the CAs and the service-account key, which cannot simply be made again.
+
+    Returns:
+        For each damaged pair, the names of its two files and the paths of those that are at fault.
+    """
     pairs = [*((f"{name}.key", f"{name}.crt") for name in AUTHORITIES), ("sa.key", "sa.pub")]
     found = {pair: key_pairs.faulty(pki / pair[0], pki / pair[1]) for pair in pairs}
     # `ensure` makes a public key again from its private one.
@@ -81,12 +86,12 @@ def broken_pairs(pki: Path) -> dict[Pair, list[Path]]:
 
 
 def faulty(pki: Path, leaf: Leaf) -> list[Path]:
-    """Those of the leaf's files that are gone or damaged."""
+    """List those of a certificate's two files that are missing or damaged."""
     return key_pairs.faulty(pki / f"{leaf.file}.key", pki / f"{leaf.file}.crt")
 
 
 def issue(pki: Path, leaf: Leaf) -> dict[str, bytes]:
-    """The leaf's `crt` and `key`, made if they are missing or damaged."""
+    """Return the content of a certificate's `crt` and `key`, making them if they are missing or damaged."""
     if damaged := faulty(pki, leaf):
         if (key := pki / f"{leaf.file}.key") in damaged:
             _write_new_key(key)
@@ -95,7 +100,7 @@ def issue(pki: Path, leaf: Leaf) -> dict[str, bytes]:
 
 
 def control_plane_files(pki: Path, *, own_etcd: bool) -> dict[str, bytes]:
-    """What every control-plane node must have in common. etcd's CA key goes only where etcd runs."""
+    """Return the files that all control-plane nodes share. They get etcd's CA key only if they run etcd."""
     shared = {name: (pki / name).read_bytes() for name in SHARED}
     if not own_etcd:
         del shared[ETCD_CA_KEY]
@@ -105,7 +110,7 @@ def control_plane_files(pki: Path, *, own_etcd: bool) -> dict[str, bytes]:
 
 
 def etcd_files(pki: Path, name: str, address: IPv4Address) -> dict[str, bytes]:
-    """What a VM for etcd alone gets: no CA's key."""
+    """Return the files for a VM that runs only etcd. It gets no CA's private key."""
     own = issue(pki, etcd_member(name, address))
     named = {f"etcd/{use}.{kind}": data for use in ("server", "peer") for kind, data in own.items()}
     return {"etcd/ca.crt": (pki / "etcd/ca.crt").read_bytes(), **named}
@@ -114,8 +119,10 @@ def etcd_files(pki: Path, name: str, address: IPv4Address) -> dict[str, bytes]:
 def kubeconfig(
     pki: Path, name: str, endpoint: str, token: str | None = None, *, verify_as: str | None = None
 ) -> str:
-    """The administrator's kubeconfig or, with `token`, a joining node's.
-    `verify_as` is a name in the server's certificate, for an endpoint that is not."""
+    """Return the administrator's kubeconfig or, with `token`, one for a joining node.
+
+    If the server's certificate does not name `endpoint`, pass a name that it does have as `verify_as`.
+    """
 
     if damaged := faulty(pki, ADMIN) + ([] if key_pairs.in_file(pki / "ca.crt") else [pki / "ca.crt"]):
         raise StorageError(f"{damaged[0]} is gone or damaged", hint="`provisioner deploy` brings it back")
@@ -133,7 +140,7 @@ def kubeconfig(
         "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
         "current-context": name,
     }
-    # Quoted throughout: Go's YAML reads more plain words as numbers or booleans than PyYAML does.
+    # Everything is quoted, because Go's YAML reads more plain words as numbers or booleans than PyYAML does.
     return yaml.safe_dump(document, sort_keys=False, default_style='"', width=1 << 16)
 
 

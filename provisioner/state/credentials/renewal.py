@@ -1,4 +1,4 @@
-"""Gives a certificate of the cluster's CAs a new life: the same key, names and uses, with later dates."""
+"""Renews certificates that the cluster's CAs have signed. The key, the names and the uses stay the same."""
 
 from __future__ import annotations
 
@@ -39,12 +39,15 @@ def addresses_in(certificate: x509.Certificate) -> list[object]:
 
 
 def renewed(folder: Path, old: x509.Certificate, also_for: IPv4Address | None = None) -> str | None:
-    """None for a CA, and for what none of the cluster's CAs has signed."""
+    """Return a renewed certificate as PEM, or None if `old` is a CA or was not signed by one of ours.
+
+    `also_for` is an address to add to the certificate's names.
+    """
     authority = next((name for name in pki.AUTHORITIES if _has_signed(folder / f"{name}.crt", old)), None)
     if authority is None or is_authority(old):
         return None
     now = datetime.now(timezone.utc)
-    # One that the user gave a longer life keeps it. Less the backdating, or each renewal would add a day.
+    # A longer life than usual is kept. The backdating is taken off, or each renewal would add a day.
     life = max(pki.LEAF_LIFE, old.not_valid_after_utc - old.not_valid_before_utc - pki.BACKDATE)
     builder = x509.CertificateBuilder(
         old.issuer,

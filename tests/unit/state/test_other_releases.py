@@ -108,7 +108,7 @@ def test_a_cluster_from_before_a_fixed_key_has_nothing_to_change(tmp_path):
     old = done.spec.to_json(secrets=True)
     del old["zones"], old["load_balancer"], old["network"]["bridge"], old["ssh"]["authorized_keys"]
     del old["workers"][0]["extra_disks"], old["control_plane"]["schedulable"]
-    deployed = stored(tmp_path, spec=old).read().spec
+    deployed = stored(tmp_path, spec=old).read().deployed_spec
     assert plans.replan(done, workers=1, request={"deployed": deployed}).changes == ()
 
 
