@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from ipaddress import IPv4Address
 
+from packaging.version import Version
+
 from provisioner.cluster.remote.vms import Vm, vms_of
-from provisioner.plan.images import numbers
 from provisioner.plan.model import names
 from provisioner.plan.model.machines import Network
 from provisioner.plan.model.records import ClusterRecord
@@ -32,7 +33,7 @@ def match_nodes(session: Session, cluster: SeenCluster) -> None:
     The network forgets the nodes and the Kubernetes version that came after the snapshot. The VMs have got
     their old copy of the cluster's record back, and are given the present one.
     """
-    version = max((node.record.kubernetes for node in cluster.nodes), key=numbers)
+    version = max((node.record.kubernetes for node in cluster.nodes), key=Version)
     record, networks = replace(cluster.record, kubernetes=version), session.hypervisor.networks
     named = host_names(record, vms_of(cluster.nodes))
     if record != cluster.record:

@@ -11,7 +11,8 @@ from provisioner.host import facts
 from provisioner.plan.model.records import ClusterRecord
 from provisioner.plan.model.seen import SeenCluster
 from provisioner.state import saved
-from provisioner.state.folder import Folder, State
+from provisioner.state.folder import Folder
+from provisioner.state.model import State
 
 
 def state_of(cluster: SeenCluster) -> State | None:

@@ -7,10 +7,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pydantic import model_serializer
+
 from provisioner.cluster import stored
 from provisioner.errors import HypervisorError
 from provisioner.plan.model.records import ClusterRecord
 from provisioner.plan.network.addresses import API_PORT, Addresses
+from provisioner.results import Result
 from provisioner.session.session import Session
 from provisioner.state import files
 from provisioner.state.credentials import pki
@@ -18,7 +21,7 @@ from provisioner.state.folder import Folder
 
 
 @dataclass(frozen=True)
-class Tunnel:
+class Tunnel(Result):
     """An open tunnel to a remote cluster's API.
 
     Attributes:
@@ -35,8 +38,9 @@ class Tunnel:
         self._session.deadline.wait(lambda: "the tunnel is open" if self._session.site.is_open() else None)
         raise HypervisorError("the SSH connection to the host was lost", hint="open the tunnel again")
 
-    def to_json(self) -> dict[str, object]:
-        return {"endpoint": self.endpoint, "kubeconfig": str(self.kubeconfig)}
+    @model_serializer
+    def _without_session(self) -> dict[str, str | Path]:
+        return {"endpoint": self.endpoint, "kubeconfig": self.kubeconfig}
 
 
 @contextmanager

@@ -22,7 +22,7 @@ from provisioner.plan.changes import Change
 from provisioner.plan.releases import Release
 from provisioner.session.session import Session
 from provisioner.state import chart_files
-from provisioner.state.folder import Installed
+from provisioner.state.model import Installed
 
 _ABSENT = ("not found", "no chart version found", "no chart name found", "404", "could not locate")
 
@@ -93,7 +93,7 @@ class Charts:
     @cached_property
     def helm(self) -> Helm:
         own = shutil.which("helm")
-        if own and (version_of(own) or ()) >= OLDEST:
+        if own and (version := version_of(own)) and version >= OLDEST:
             program = Path(own).absolute()
         else:
             with sources.downloader(self._session) as client:

@@ -13,7 +13,8 @@ from provisioner.plan.model.records import ClusterRecord
 from provisioner.plan.model.seen import SeenCluster
 from provisioner.session import locks
 from provisioner.session.session import Session
-from provisioner.state.folder import Folder, State
+from provisioner.state.folder import Folder
+from provisioner.state.model import State
 
 # XML cannot hold control characters or undecodable bytes, and OpenSSH has no escape for `${`.
 _UNUSABLE_IN_PATH = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]|\$\{")

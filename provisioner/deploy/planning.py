@@ -18,15 +18,17 @@ from provisioner.host import forwarders
 from provisioner.images import sources
 from provisioner.plan import demand, differences
 from provisioner.plan.changes import Change
-from provisioner.plan.cluster import Plan, make_plan
+from provisioner.plan.cluster import Plan
 from provisioner.plan.images import newest_fit
 from provisioner.plan.model.records import Accel
 from provisioner.plan.model.request import Request
 from provisioner.plan.model.seen import SeenCluster, SeenHost, SeenPorts
+from provisioner.plan.planner import make_plan
 from provisioner.session.session import Session
 from provisioner.state import hook_files
-from provisioner.state.folder import Folder, State
+from provisioner.state.folder import Folder
 from provisioner.state.hook_files import Hook
+from provisioner.state.model import State
 
 
 class Planner:
@@ -58,8 +60,8 @@ class Planner:
         seen = host.cluster(spec.name)
         folder = folders.choose(session, spec.name, seen, self.options.folder)
         state = folders.checked_state(session, spec.name, folder, seen)
-        deployed = state.spec if state else None
-        session.report.hide_secrets_of(deployed)
+        deployed = state.deployed_spec if state else None
+        session.report.hide_secrets_of(state.spec if state else None)
         spec = differences.pin(spec, seen.record if seen else None, deployed)
         spec = self._with_copied_hooks(spec, folder)
         plan = self._decide(spec, host, self._request(spec, folder, seen, state))
@@ -90,7 +92,7 @@ class Planner:
             return request
         return replace(
             request,
-            deployed=state.spec,
+            deployed=state.deployed_spec,
             initialised=state.initialised,
             joined=state.joined,
             places=state.places,

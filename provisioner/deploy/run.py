@@ -19,7 +19,8 @@ from provisioner.plan.membership import Leaver
 from provisioner.plan.nodes import Node
 from provisioner.session.reporter import Reporter
 from provisioner.session.session import Session
-from provisioner.state.folder import Folder, State
+from provisioner.state.folder import Folder
+from provisioner.state.model import State
 
 
 @dataclass

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
+
+from pydantic import SerializerFunctionWrapHandler, field_serializer, model_serializer
 
 from provisioner.cluster.health import status
 from provisioner.cluster.health.status import Status
@@ -14,12 +17,13 @@ from provisioner.deploy.phase import Phase
 from provisioner.deploy.run import Run
 from provisioner.deploy.sequence import PHASES
 from provisioner.errors import ProvisionerError
+from provisioner.results import Result
 from provisioner.session.reporter import PhaseTime
 from provisioner.session.session import Session
 
 
 @dataclass(frozen=True)
-class Deployment:
+class Deployment(Result):
     """How one deploy went.
 
     Attributes:
@@ -36,18 +40,16 @@ class Deployment:
     phases: tuple[PhaseTime, ...]
     error: ProvisionerError | None
 
-    def to_json(self) -> dict[str, object]:
-        blank: dict[str, object] = {
-            **dict.fromkeys(Status.__dataclass_fields__),
-            "name": self.name,
-            "nodes": [],
-        }
-        return {
-            **(self.status.to_json() if self.status else blank),
-            "changed": self.changed,
-            "phases": [phase.to_json() for phase in self.phases],
-            "error": self.error and self.error.to_json(),
-        }
+    @field_serializer("error")
+    def _error_as_json(self, error: ProvisionerError | None) -> dict[str, str] | None:
+        return error.to_json() if error else None
+
+    @model_serializer(mode="wrap")
+    def _flattened(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """The status's keys are at the top level, and are there even if there is no cluster."""
+        document = dump(self)
+        blank = {**dict.fromkeys(Status.__dataclass_fields__), "name": document.pop("name"), "nodes": []}
+        return {**(document.pop("status") or blank), **document}
 
 
 def deploy(session: Session, spec: ClusterSpec, options: Options) -> Deployment:

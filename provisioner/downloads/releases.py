@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import re
-
 from provisioner.config.distributions import Distribution
+from provisioner.config.values.versions import plain_version
 from provisioner.downloads.artifacts import Source
 from provisioner.downloads.downloader import Downloader
 from provisioner.downloads.http import MissingError
@@ -21,10 +20,12 @@ _KUBERNETES = "https://dl.k8s.io/release"
 
 def resolve_kubernetes(downloader: Downloader, wanted: str) -> str:
     """The exact, existing release that `stable`, `1.34` or `1.34.3` stands for."""
-    exact = re.fullmatch(r"\d+\.\d+\.\d+", wanted)
+    asked = plain_version(wanted)
+    numbers = asked.release if asked and str(asked) == wanted else ()
+    exact = len(numbers) == 3
     if exact:
         url = _kubernetes_binary(wanted, "kubeadm").checksum_url
-    elif re.fullmatch(r"\d+\.\d+", wanted):
+    elif len(numbers) == 2:
         url = f"{_KUBERNETES}/stable-{wanted}.txt"
     elif wanted == "stable":
         url = f"{_KUBERNETES}/stable.txt"
@@ -43,13 +44,13 @@ def resolve_kubernetes(downloader: Downloader, wanted: str) -> str:
     if exact:
         return wanted
 
-    found = re.fullmatch(r"v((\d+\.\d+)\.\d+)", answer)
-    if found is None or wanted not in ("stable", found[2]):
+    found = plain_version(answer)
+    if found is None or len(found.release) != 3 or found.release[: len(numbers)] != numbers:
         raise DownloadError(
             f"{url} does not name a {wanted} release of Kubernetes: {answer[:60]!r}",
             hint="check the proxy or mirror, or set `kubernetes:` to an exact version",
         )
-    return found[1]
+    return str(found)
 
 
 def node_sources(kubernetes: str, distribution: Distribution) -> tuple[Source, ...]:

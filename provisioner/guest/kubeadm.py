@@ -6,11 +6,12 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from packaging.version import Version
+
 from provisioner.guest.probes import BOOTSTRAP_KUBECONFIG
 from provisioner.kube import etcd
 from provisioner.kube.tokens import TOKEN_DESCRIPTION
 from provisioner.plan.cluster import Plan
-from provisioner.plan.images import numbers
 from provisioner.plan.model.records import Role
 from provisioner.plan.network.addresses import API_PORT, API_SERVER_PORT
 from provisioner.plan.nodes import Node
@@ -102,7 +103,7 @@ def patches(plan: Plan) -> dict[str, Document]:
 
     alive = ("startupProbe", "livenessProbe")
     # It runs every second, with an RSA handshake. An older kubeadm may write none for a patch to change.
-    newer = ["readinessProbe"] if numbers(plan.record.kubernetes) >= (1, 33) else []
+    newer = ["readinessProbe"] if Version(plan.record.kubernetes) >= Version("1.33") else []
     return {
         "etcd": pod("etcd", *alive, "readinessProbe"),
         "kube-apiserver": pod("kube-apiserver", *alive, "readinessProbe"),
@@ -120,7 +121,7 @@ def etcd_patch(plan: Plan) -> list[Document]:
     )
     if not plan.tuning.watch_progress or flag in theirs or "imageTag" in theirs:
         return []
-    prefix = "experimental-" if numbers(plan.record.kubernetes) < (1, 34) else ""
+    prefix = "experimental-" if Version(plan.record.kubernetes) < Version("1.34") else ""
     value = f"--{prefix}{flag}={plan.tuning.watch_progress}"
     return [{"op": "add", "path": "/spec/containers/0/command/-", "value": value}]
 

@@ -7,6 +7,7 @@ import xml.etree.ElementTree as ET
 from uuid import UUID
 
 import libvirt
+from packaging.version import Version
 
 from provisioner.errors import HypervisorError, RefusedError
 from provisioner.hypervisor.calls import Connections, calling
@@ -58,10 +59,10 @@ class Hypervisor:
             _, memory_mib, cpus, *_ = self._connection.getInfo()
         return SeenHost(cpus, memory_mib << 20, self.networks.all(), self.storage.all(), self.domains.all())
 
-    def version(self) -> tuple[int, int]:
+    def version(self) -> Version:
         with calling("tell its version"):
             major, rest = divmod(self._connection.getLibVersion(), 1_000_000)
-        return major, rest // 1000
+        return Version(f"{major}.{rest // 1000}")
 
     def identity(self) -> tuple[str | None, str]:
         """The host's UUID and name, which are the same through every URI that leads to it."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import xml.etree.ElementTree as ET
 from uuid import UUID
 
@@ -38,7 +39,9 @@ class Snapshots:
 
     def create(self, vm: UUID, part: SnapshotPart) -> None:
         description = _Description(version=VERSION, id=part.id, created=part.created, members=part.members)
-        xml = render("snapshot", name=PREFIX + part.label, description=description.model_dump_json())
+        xml = render(
+            "snapshot", name=PREFIX + part.label, description=json.dumps(description.model_dump(mode="json"))
+        )
         with calling(f"take the snapshot {part.label}"):
             domain = self._connections.domain(vm)
             domain.snapshotCreateXML(xml, libvirt.VIR_DOMAIN_SNAPSHOT_CREATE_ATOMIC)

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import gzip
 import hashlib
 import json
-import lzma
 import tarfile
-import zlib
 from pathlib import Path
 from typing import IO
 
@@ -21,10 +18,10 @@ from provisioner.plan.images import RECIPE, image_digest
 from provisioner.plan.model.records import Image
 from provisioner.session.session import Session
 from provisioner.state import files
+from provisioner.state.image_archives import DAMAGED_ARCHIVE
 
 MANIFEST, DISK, SUMS = "image.json", "disk.qcow2", "SHA256SUMS"
 _BLOCK = 1 << 20
-_CUT_OR_DAMAGED = (EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError)
 
 
 def find(session: Session, digest: str) -> Image:
@@ -71,7 +68,7 @@ def import_(session: Session, path: Path) -> Image:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from error
     except tarfile.TarError as error:
         raise _foreign(path) from error
-    except _CUT_OR_DAMAGED as error:
+    except DAMAGED_ARCHIVE as error:
         raise _damaged(path) from error
     with tar:
         image, disk, size = _verify(session, tar, path)
@@ -118,7 +115,7 @@ def _verify(session: Session, tar: tarfile.TarFile, path: Path) -> tuple[Image, 
         if sums != _sums(manifest, checksum.hexdigest()):
             raise damaged
         image = images.image_of(json.loads(manifest))
-    except (tarfile.TarError, ValueError, *_CUT_OR_DAMAGED) as error:
+    except (ValueError, *DAMAGED_ARCHIVE) as error:
         raise damaged from error
     if image is None or image.recipe != RECIPE:
         raise ConfigError(

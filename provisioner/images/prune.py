@@ -4,17 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
+
+from pydantic import SerializerFunctionWrapHandler, model_serializer
 
 from provisioner.hypervisor import images
 from provisioner.images import archives, image_cache
 from provisioner.plan.images import newest_fit
 from provisioner.plan.model import names
 from provisioner.plan.model.records import Image
+from provisioner.results import Result
 from provisioner.session.session import Session
 
 
 @dataclass(frozen=True)
-class Pruned:
+class Pruned(Result):
     """What `prune_images` did with one image.
 
     Attributes:
@@ -25,8 +29,10 @@ class Pruned:
     image: Image
     needed_by: str | None
 
-    def to_json(self) -> dict[str, object]:
-        return {**self.image.to_json(), "needed_by": self.needed_by}
+    @model_serializer(mode="wrap")
+    def _flattened(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        document = dump(self)
+        return {**document.pop("image"), **document}
 
 
 def prune(session: Session, digests: Sequence[str], *, dry_run: bool) -> list[Pruned]:

@@ -12,14 +12,16 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx
+from pydantic import field_serializer
 
 from provisioner.kube.https import ApiError, Https, Object
 from provisioner.plan.network.addresses import ETCD_PEER_PORT, ETCD_PORT
 from provisioner.reach import DIRECT, Reach
+from provisioner.results import Result
 
 
 @dataclass(frozen=True)
-class EtcdMember:
+class EtcdMember(Result):
     """A `healthy` member answers, follows a leader and has no alarm. A `learner` has no vote yet."""
 
     id: str
@@ -29,8 +31,10 @@ class EtcdMember:
     leader: bool
     learner: bool
 
-    def to_json(self) -> dict[str, object]:
-        return {**vars(self), "id": f"{int(self.id):x}"}
+    @field_serializer("id")
+    def _in_hexadecimal(self, value: str) -> str:
+        """etcd's API gives an ID in decimal, and etcdctl shows it in hexadecimal."""
+        return f"{int(value):x}"
 
 
 def client_url(address: IPv4Address | str) -> str:

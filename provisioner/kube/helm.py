@@ -12,11 +12,14 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from packaging.version import Version
+
 from provisioner import processes
+from provisioner.config.values.versions import plain_version
 from provisioner.errors import GuestError
 from provisioner.waiting import Deadline
 
-OLDEST = (3, 13)  # This release added `uninstall --ignore-not-found`.
+OLDEST = Version("3.13")  # This release added `uninstall --ignore-not-found`.
 # After SIGTERM, Helm needs a moment to record in the release that it was interrupted.
 GRACE = 10
 Login = tuple[str, str] | None
@@ -26,14 +29,15 @@ class HelmError(GuestError):
     pass
 
 
-def version_of(program: Path | str) -> tuple[int, ...] | None:
+def version_of(program: Path | str) -> Version | None:
     try:
         said = subprocess.run(
             [program, "version", "--short"], capture_output=True, text=True, timeout=60
         ).stdout
     except (OSError, subprocess.SubprocessError):
         return None
-    return tuple(map(int, found.groups())) if (found := re.match(r"v(\d+)\.(\d+)", said)) else None
+    # What follows the numbers, as in `v4.0.0-rc.1+g1234567`, describes the build.
+    return plain_version(said.strip().partition("+")[0].partition("-")[0])
 
 
 class Helm:
@@ -41,7 +45,7 @@ class Helm:
 
     def __init__(self, program: Path, scratch: Path, deadline: Deadline) -> None:
         self._program, self._scratch, self._deadline = program, scratch, deadline
-        self._major = (version_of(program) or OLDEST)[0]
+        self._major = (version_of(program) or OLDEST).major
 
     def pull(
         self, chart: str, repo: str | None, version: str | None, login: Login, relink: Callable[[str], str]

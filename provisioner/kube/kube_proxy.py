@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import re
+from packaging.version import Version
 
+from provisioner.config.values.versions import plain_version
 from provisioner.kube.apiserver import Kube
-from provisioner.plan.images import numbers
 
 DAEMON_SET = "/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy"
 
@@ -14,5 +14,5 @@ def is_behind(kube: Kube, version: str) -> bool:
     """One that is gone, or that has an image of the user's own, is not."""
     found = kube.get(DAEMON_SET)
     image = found["spec"]["template"]["spec"]["containers"][0]["image"] if found else ""
-    tag = re.search(r"/kube-proxy:v(\d+\.\d+\.\d+)$", image)
-    return tag is not None and numbers(tag[1]) < numbers(version)
+    running = plain_version(image.partition("/kube-proxy:v")[2])
+    return running is not None and running < Version(version)

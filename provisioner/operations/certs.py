@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from datetime import datetime
 from functools import partial
 
 from cryptography import x509
@@ -19,6 +18,7 @@ from provisioner.errors import ConflictError, GuestError, UnconfirmedError
 from provisioner.guest import certificates
 from provisioner.plan.model.records import Role
 from provisioner.plan.model.seen import SeenCluster, SeenNode
+from provisioner.results import Result, Timestamp
 from provisioner.session import locks
 from provisioner.session.session import Session
 from provisioner.state import files
@@ -27,7 +27,7 @@ from provisioner.state.folder import Folder
 
 
 @dataclass(frozen=True)
-class Certificate:
+class Certificate(Result):
     """One of a cluster's certificates.
 
     Attributes:
@@ -41,11 +41,8 @@ class Certificate:
     node: str | None
     path: str
     subject: str
-    expires: datetime
+    expires: Timestamp
     authority: bool
-
-    def to_json(self) -> dict[str, object]:
-        return {**vars(self), "expires": self.expires.isoformat()}
 
 
 def listing(session: Session, name: str) -> list[Certificate]:

@@ -18,6 +18,7 @@ from provisioner.plan.changes import Change
 from provisioner.plan.model import names
 from provisioner.plan.model.records import ClusterRecord
 from provisioner.plan.model.seen import SeenCluster, SeenHost, SeenNode
+from provisioner.results import Result
 from provisioner.session import locks
 from provisioner.session.hosts import similar_names
 from provisioner.session.session import Session
@@ -26,7 +27,7 @@ from provisioner.state.folder import Folder
 
 
 @dataclass(frozen=True)
-class Removal:
+class Removal(Result):
     """What `cleanup` has removed, or would remove.
 
     Attributes:
@@ -38,13 +39,6 @@ class Removal:
     name: str
     changes: tuple[Change, ...]
     similar: tuple[str, ...] = ()
-
-    def to_json(self) -> dict[str, object]:
-        return {
-            "name": self.name,
-            "changes": [c.to_json() for c in self.changes],
-            "similar": list(self.similar),
-        }
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from contextlib import closing
 
+from packaging.version import Version
+
 from provisioner.config.values.urls import ssh_host
 from provisioner.errors import HypervisorError, RefusedError
 from provisioner.host.checks import Finding, local_findings
@@ -12,7 +14,7 @@ from provisioner.hypervisor import Hypervisor
 from provisioner.plan import capacity
 from provisioner.session.hosts import Link
 
-OLDEST_LIBVIRT = (8, 0)
+OLDEST_LIBVIRT = Version("8.0")
 SMALLEST_CLUSTER = 2 * capacity.GIB
 
 
@@ -36,9 +38,9 @@ def examine(settings: Settings) -> list[Finding]:
 
 def _version(hypervisor: Hypervisor) -> Finding:
     version = hypervisor.version()
-    message = f"{version[0]}.{version[1]} at {hypervisor.uri}"
+    message = f"{version} at {hypervisor.uri}"
     if version < OLDEST_LIBVIRT:
-        return Finding("libvirt", "error", message, f"upgrade to libvirt {OLDEST_LIBVIRT[0]} or newer")
+        return Finding("libvirt", "error", message, f"upgrade to libvirt {OLDEST_LIBVIRT.major} or newer")
     return Finding("libvirt", "ok", message)
 
 

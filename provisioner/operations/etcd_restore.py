@@ -10,6 +10,8 @@ from functools import partial
 from pathlib import Path
 from uuid import uuid4
 
+from packaging.version import Version
+
 from provisioner.clock import now
 from provisioner.cluster import key_recovery, power, removal, stored
 from provisioner.cluster.health import ready
@@ -20,14 +22,14 @@ from provisioner.errors import ConflictError, UnconfirmedError
 from provisioner.guest import kubeadm
 from provisioner.kube import apiserver, drain, etcd, node_labels
 from provisioner.kube.apiserver import Kube
-from provisioner.plan.images import numbers
 from provisioner.plan.model.records import Role
 from provisioner.plan.model.seen import SeenCluster
 from provisioner.plan.nodes import plan_nodes
 from provisioner.session import locks
 from provisioner.session.session import Session
 from provisioner.state import backups, files
-from provisioner.state.folder import Folder, State
+from provisioner.state.folder import Folder
+from provisioner.state.model import State
 
 UPLOAD = "/var/lib/provisioner/etcd-backup.db"
 KUBEADM_CONFIG = "/api/v1/namespaces/kube-system/configmaps/kubeadm-config"
@@ -105,7 +107,7 @@ def _update_stale_objects(guests: Guests, cluster: SeenCluster, vms: Sequence[Vm
             vm.name != name for vm in vms
         ):
             drain.forget(api, name)
-    version = max((node.record.kubernetes for node in cluster.control_plane), key=numbers)
+    version = max((node.record.kubernetes for node in cluster.control_plane), key=Version)
     if found := api.get(KUBEADM_CONFIG):
         old = found["data"]["ClusterConfiguration"]
         if (new := re.sub(r"(?m)^kubernetesVersion: .*$", f"kubernetesVersion: v{version}", old)) != old:
@@ -119,7 +121,7 @@ def _restore_labels(kube: Kube, cluster: SeenCluster, spec: ClusterSpec, state: 
     # A Node that the backup lacked has registered by itself, without what `kubeadm upgrade` looks for.
     registered = kube.nodes()
     for node in cluster.nodes:
-        if node.record.name in registered and numbers(node.record.kubernetes) < (1, 34):
+        if node.record.name in registered and Version(node.record.kubernetes) < Version("1.34"):
             annotations = {"kubeadm.alpha.kubernetes.io/cri-socket": kubeadm.CRI_SOCKET}
             kube.patch(f"{apiserver.NODES}/{node.record.name}", {"metadata": {"annotations": annotations}})
     node_labels.apply(kube, plan_nodes(spec, cluster.record, state.places, cluster.nodes))

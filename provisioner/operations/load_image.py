@@ -12,6 +12,7 @@ from provisioner.cluster.remote.vms import vms_of
 from provisioner.cluster.selection import NodeSelector, select_nodes
 from provisioner.errors import GuestError, RefusedError
 from provisioner.guest.ssh import Shell
+from provisioner.results import Result
 from provisioner.session import locks
 from provisioner.session.session import Session
 from provisioner.state import image_archives
@@ -21,7 +22,7 @@ _IMPORT = "/usr/local/bin/ctr -n k8s.io images import --local --platform linux/a
 
 
 @dataclass(frozen=True)
-class LoadedImages:
+class LoadedImages(Result):
     """What `load_image` has loaded.
 
     Attributes:
@@ -33,9 +34,6 @@ class LoadedImages:
     name: str
     images: tuple[str, ...]
     nodes: tuple[str, ...]
-
-    def to_json(self) -> dict[str, object]:
-        return {"name": self.name, "images": list(self.images), "nodes": list(self.nodes)}
 
 
 def load(session: Session, name: str, archive: Path, only: Sequence[str]) -> LoadedImages:

@@ -22,8 +22,9 @@ from provisioner.plan.model.seen import SeenCluster
 from provisioner.plan.network import exposure
 from provisioner.session.session import Session
 from provisioner.state.credentials import key_pairs
-from provisioner.state.folder import Folder, State
+from provisioner.state.folder import Folder
 from provisioner.state.hook_files import Hook
+from provisioner.state.model import State
 
 
 def preview(session: Session, spec: ClusterSpec, earlier: Sequence[Plan] = (), *, overcommit: bool) -> Plan:

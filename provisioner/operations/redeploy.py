@@ -6,6 +6,8 @@ import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
+from packaging.version import Version
+
 from provisioner.cluster import stored
 from provisioner.config import ClusterSpec
 from provisioner.deploy import runner
@@ -14,7 +16,7 @@ from provisioner.deploy.runner import Deployment
 from provisioner.errors import ConfigError, ConflictError
 from provisioner.images import sources
 from provisioner.plan import differences
-from provisioner.plan.images import newest_fit, numbers, version_fits
+from provisioner.plan.images import newest_fit, version_fits
 from provisioner.session import locks
 from provisioner.session.session import Session
 
@@ -58,9 +60,9 @@ def _resolve(session: Session, spec: ClusterSpec, wanted: str) -> str:
     if wanted.count(".") == 2 or not version_fits(spec.kubernetes, wanted):
         return wanted
     cached = newest_fit(session.hypervisor.images.all(), sources.os_key(spec.os), wanted)
-    if cached and numbers(cached.kubernetes) > numbers(spec.kubernetes):
+    if cached and Version(cached.kubernetes) > Version(spec.kubernetes):
         return cached.kubernetes
-    return max(sources.exact_version(session, wanted), spec.kubernetes, key=numbers)
+    return max(sources.exact_version(session, wanted), spec.kubernetes, key=Version)
 
 
 def _deploy(session: Session, spec: ClusterSpec, options: Options) -> Deployment:
@@ -74,7 +76,7 @@ def _deployed(session: Session, name: str) -> tuple[ClusterSpec, Path]:
     """Return the cluster's spec, and its folder, which does not depend on where the command is run."""
     cluster = session.hosts.find(name)
     locks.require_owner(session.site, cluster.record)
-    state, _ = stored.deployment(cluster)
+    state, spec = stored.deployment(cluster)
     if not state.joined:
         raise ConflictError("the cluster has never been Ready", hint="run `provisioner deploy` again")
     if state.unknown_settings:
@@ -82,6 +84,4 @@ def _deployed(session: Session, name: str) -> tuple[ClusterSpec, Path]:
             "a later release of provisioner deployed this cluster, and this one drops the settings that it"
             f" does not know: {', '.join(state.unknown_settings)}"
         )
-    return ClusterSpec.as_deployed(
-        differences.as_recorded(state.spec or {}, cluster.record)
-    ), cluster.record.folder
+    return differences.as_recorded(spec, cluster.record), cluster.record.folder

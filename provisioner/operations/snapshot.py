@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from datetime import datetime
 from uuid import uuid4
 
 from provisioner.clock import now
@@ -20,6 +19,7 @@ from provisioner.plan import capacity
 from provisioner.plan.model import names
 from provisioner.plan.model.records import SnapshotPart
 from provisioner.plan.model.seen import Power, SeenCluster, SeenNode
+from provisioner.results import Result, Timestamp
 from provisioner.session import locks
 from provisioner.session.locks import Held
 from provisioner.session.session import Session
@@ -32,7 +32,7 @@ SPARE_SPACE = 256 << 20
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class Snapshot(Result):
     """A snapshot of a whole cluster.
 
     Attributes:
@@ -44,13 +44,10 @@ class Snapshot:
     """
 
     label: str
-    created: datetime
+    created: Timestamp
     whole: bool
     memory: bool
     nodes: tuple[str, ...]
-
-    def to_json(self) -> dict[str, object]:
-        return {**vars(self), "created": self.created.isoformat(), "nodes": list(self.nodes)}
 
 
 def snapshots(session: Session, cluster: SeenCluster) -> list[Snapshot]:

@@ -13,15 +13,17 @@ from typing import Any
 
 from provisioner import secrecy
 from provisioner.clock import now
+from provisioner.config.model.spec import secrets_of
 from provisioner.errors import ProvisionerError, StorageError
 from provisioner.events import Event, OnEvent
 from provisioner.plan.changes import Change
+from provisioner.results import Result
 from provisioner.state import files
 from provisioner.waiting import Deadline
 
 
 @dataclass(frozen=True)
-class PhaseTime:
+class PhaseTime(Result):
     """How one phase went.
 
     Attributes:
@@ -35,9 +37,6 @@ class PhaseTime:
     seconds: float
     skipped: bool = False
     changes: tuple[Change, ...] = ()
-
-    def to_json(self) -> dict[str, object]:
-        return {**vars(self), "changes": [change.to_json() for change in self.changes]}
 
 
 @dataclass
@@ -65,8 +64,7 @@ class Reporter:
 
         Helm, kubeadm or a node may quote one of them in a form that no pattern would recognise.
         """
-        # A label is public, whatever it is called.
-        self._secrets.update(secrecy.secrets_in({**(spec or {}), "workers": None}))
+        self._secrets.update(secrets_of(spec or {}))
 
     def scrub(self, text: str) -> str:
         return secrecy.scrub(text, self._secrets)

@@ -14,7 +14,7 @@ from provisioner.host.settings import load_settings
 from provisioner.kube.helm import HelmError
 from provisioner.plan.releases import Release, Source
 from provisioner.session.session import open_session
-from provisioner.state.folder import Installed
+from provisioner.state.model import Installed
 from tests.lab.labkit.layout import PARTS
 from tests.support.host import inventory
 from tests.support.programs import HOSTILE, run

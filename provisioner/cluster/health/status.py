@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from datetime import datetime
 from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic import SerializerFunctionWrapHandler, model_serializer
 
 from provisioner.cluster import stored
 from provisioner.cluster.health import expiry, probe
@@ -21,9 +22,11 @@ from provisioner.plan.model.seen import Power, SeenCluster, SeenNode
 from provisioner.plan.network.addresses import Addresses
 from provisioner.plan.tuning import tuning_for
 from provisioner.reach import Reach
+from provisioner.results import Result, Timestamp
 from provisioner.state import holder, saved
-from provisioner.state.folder import Folder, State
+from provisioner.state.folder import Folder
 from provisioner.state.holder import RunningCommand
+from provisioner.state.model import State
 
 ClusterState = Literal["ready", "degraded", "stopped", "incomplete", "unknown"]
 
@@ -33,7 +36,7 @@ _BUILDING = ("deploy", "replace", "upgrade", "snapshot restore", "etcd restore",
 
 
 @dataclass(frozen=True)
-class NodeStatus:
+class NodeStatus(Result):
     """One node of a `Status`.
 
     Attributes:
@@ -58,17 +61,9 @@ class NodeStatus:
     kubernetes: str
     host: str | None = None
 
-    def to_json(self) -> dict[str, object]:
-        return {
-            **vars(self),
-            "role": self.role.value,
-            "address": str(self.address),
-            "power": self.power.value,
-        }
-
 
 @dataclass(frozen=True)
-class Status:
+class Status(Result):
     """A cluster at one moment.
 
     Attributes:
@@ -98,7 +93,7 @@ class Status:
     name: str
     state: ClusterState
     owner: str
-    created: datetime
+    created: Timestamp
     kubernetes: str
     endpoint: str
     cidr: IPv4Network
@@ -106,7 +101,7 @@ class Status:
     kubeconfig: Path
     nodes: tuple[NodeStatus, ...]
     tags: tuple[str, ...]
-    expires: datetime | None
+    expires: Timestamp | None
     notes: tuple[str, ...]
     etcd: tuple[EtcdMember, ...] = ()
     api_holder: str | None = None
@@ -120,23 +115,10 @@ class Status:
     def etcd_leader(self) -> str | None:
         return next((member.name for member in self.etcd if member.leader), None)
 
-    def to_json(self) -> dict[str, object]:
-        return {
-            **vars(self),
-            "created": self.created.isoformat(),
-            "cidr": str(self.cidr),
-            "folder": str(self.folder),
-            "kubeconfig": str(self.kubeconfig),
-            "nodes": [node.to_json() for node in self.nodes],
-            "tags": list(self.tags),
-            "expires": self.expires and self.expires.isoformat(),
-            "notes": list(self.notes),
-            "warnings": list(self.warnings),
-            "exposed": self.exposed and self.exposed.to_json(),
-            "running": self.running and self.running.to_json(),
-            "etcd": {"leader": self.etcd_leader, "members": [member.to_json() for member in self.etcd]},
-            "pending_certificates": [vars(request) for request in self.pending_certificates],
-        }
+    @model_serializer(mode="wrap")
+    def _with_etcd_leader(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        document = dump(self)
+        return {**document, "etcd": {"leader": self.etcd_leader, "members": document["etcd"]}}
 
 
 def current(cluster: SeenCluster, reach: Reach, *, patient: bool = False) -> Status:

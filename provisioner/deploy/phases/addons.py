@@ -18,7 +18,7 @@ from provisioner.kube import manifests, releases
 from provisioner.kube.helm import HelmError
 from provisioner.plan.changes import Change
 from provisioner.plan.releases import Release, Source
-from provisioner.state.folder import Installed
+from provisioner.state.model import Installed
 
 TRIES = 5
 PAUSE_IN_POLLS = 5

@@ -13,7 +13,7 @@ from provisioner.plan.cluster import Plan
 from provisioner.plan.model.records import Role
 from provisioner.plan.nodes import Node
 from provisioner.state import files
-from provisioner.state.folder import State
+from provisioner.state.model import State
 
 
 def configure(run: Run) -> Changes:

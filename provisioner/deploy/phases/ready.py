@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from packaging.version import Version
+
 from provisioner.cluster import exposing
 from provisioner.cluster.remote.vms import vms_of
 from provisioner.deploy import settling
@@ -11,7 +13,6 @@ from provisioner.guest import kubeadm
 from provisioner.kube import coredns, kube_proxy
 from provisioner.plan import versions
 from provisioner.plan.changes import Change
-from provisioner.plan.images import numbers
 from provisioner.plan.model.records import Role
 
 
@@ -43,7 +44,7 @@ def _catch_up_kube_proxy(run: Run) -> Changes:
     if guests.waiter.retry([vm], lambda: kube_proxy.is_behind(guests.clients.kube, version)):
         yield Change("upgrade", "addon", "kube-proxy")
         run.report.say("upgrading kube-proxy and CoreDNS", vm.name)
-        phase = "addon all" if numbers(version) >= (1, 32) else "control-plane"
+        phase = "addon all" if Version(version) >= Version("1.32") else "control-plane"
         file = "/run/provisioner-upgrade.yaml"
         script = f"cat >{file}; PATH=/usr/local/bin:$PATH kubeadm upgrade node phase {phase} --config {file}"
         configuration = [kubeadm.upgrade_configuration(plan).encode()]

@@ -11,7 +11,7 @@ import pytest
 import provisioner as p
 from provisioner.plan.model.records import Role
 from provisioner.plan.model.seen import Power
-from provisioner.session.session import PhaseTime
+from provisioner.session.reporter import PhaseTime
 from tests.support import plans
 
 WHEN, WHEN_JSON = datetime(2030, 1, 2, tzinfo=timezone.utc), "2030-01-02T00:00:00+00:00"
@@ -70,7 +70,12 @@ CASES = [
     ),
     (
         p.Deployment("a", STATUS, True, (PhaseTime("join", 1.5),), None),
-        {**STATUS_JSON, "changed": True, "phases": [{"name": "join", "seconds": 1.5}], "error": None},
+        {
+            **STATUS_JSON,
+            "changed": True,
+            "phases": [{"name": "join", "seconds": 1.5, "skipped": False, "changes": []}],
+            "error": None,
+        },
     ),
     (
         p.Deployment("a", None, False, (), p.ConfigError(LATIN_1)),

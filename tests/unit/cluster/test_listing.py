@@ -8,7 +8,8 @@ from typer.testing import CliRunner
 from provisioner.cli import Invocation, app
 from provisioner.cluster.health import probe
 from provisioner.operations import status
-from provisioner.state.folder import Folder, State
+from provisioner.state.folder import Folder
+from provisioner.state.model import State
 from tests.support.crowd import crowded_host
 
 CLUSTERS = 200

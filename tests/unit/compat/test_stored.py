@@ -11,7 +11,8 @@ from provisioner import ClusterSpec, load
 from provisioner.hypervisor import images, snapshots
 from provisioner.plan.images import image_digest, newest_fit
 from provisioner.plan.model.records import Place, Role, SnapshotPart
-from provisioner.state.folder import Folder, Installed
+from provisioner.state.folder import Folder
+from provisioner.state.model import Installed
 from tests.support.plans import NOW
 
 

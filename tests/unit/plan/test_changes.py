@@ -4,9 +4,9 @@ from datetime import timedelta
 import pytest
 
 from provisioner import CapacityError, ConflictError, RefusedError
-from provisioner.plan.cluster import make_plan
 from provisioner.plan.images import newest_fit
 from provisioner.plan.model.seen import Power
+from provisioner.plan.planner import make_plan
 from tests.support.plans import HOST, IMAGE, NOW, REQUEST, deployed, plan, replan, spec
 
 GIB = 1 << 30

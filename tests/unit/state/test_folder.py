@@ -12,7 +12,8 @@ from cryptography import x509
 from provisioner import ClusterSpec, ConflictError, DeadlineError
 from provisioner.plan.model.records import Place, Role
 from provisioner.state.credentials import keys, pki
-from provisioner.state.folder import Folder, Installed, State
+from provisioner.state.folder import Folder
+from provisioner.state.model import Installed, State
 from provisioner.waiting import Deadline
 
 SPEC = ClusterSpec(name="test1").to_json()

@@ -13,7 +13,8 @@ from provisioner.config.model.section import Section, Sparse, setting
 from provisioner.operations import redeploy
 from provisioner.plan.model.records import Place, Role
 from provisioner.state import stored_spec
-from provisioner.state.folder import Folder, Installed, State
+from provisioner.state.folder import Folder
+from provisioner.state.model import Installed, State
 from tests.support import plans
 
 IDENTITY = {"version": 1, "uuid": str(UUID(int=7)), "name": "test1", "uris": ["qemu:///system"]}
