@@ -9,7 +9,8 @@ from pathlib import Path
 
 from provisioner.clock import now
 from provisioner.cluster import tunnels
-from provisioner.cluster.health.status import Status, current
+from provisioner.cluster.health.status import Status
+from provisioner.cluster.health.status import current as current_status
 from provisioner.cluster.selection import NodeSelector
 from provisioner.cluster.tunnels import Tunnel
 from provisioner.deploy.runner import Deployment
@@ -37,10 +38,16 @@ from provisioner.session.session import Session, open_session
 
 
 class Cluster:
-    """Holds only a name: every call asks libvirt afresh. With no `nodes` or `zones`, a call applies to all.
+    """A handle on one cluster, from `Host.deploy`, `Host.cluster` or `Host.clusters`.
 
-    `deployment` tells how the deploy went, on a handle that `Host.deploy` returned. Setting a `cancel` event
-    ends a call with CancelledError.
+    It holds only the name, and every call asks libvirt afresh. Besides the errors that it lists, a method
+    raises NotFoundError if the cluster does not exist, ConflictError if it would change another user's,
+    HypervisorError if libvirt fails, DeadlineError when time runs out, and CancelledError once `cancel` is
+    set.
+
+    Attributes:
+        name: The cluster's name.
+        deployment: How the deploy went, if `Host.deploy` returned this handle.
     """
 
     def __init__(
@@ -61,23 +68,53 @@ class Cluster:
 
     @property
     def kubeconfig(self) -> Path:
+        """The path of the administrator's kubeconfig.
+
+        Raises:
+            NotFoundError: The file is missing, or only another user may read it.
+        """
         with self._session() as session:
             return access.kubeconfig(session.hosts.find(self.name))
 
     @property
     def exposed_kubeconfig(self) -> Path:
-        """For the address under `expose`."""
+        """The path of the kubeconfig for the address under `expose`.
+
+        Raises:
+            NotFoundError: The cluster is not exposed.
+        """
         with self._session() as session:
             return access.kubeconfig(session.hosts.find(self.name), exposed=True)
 
     def install_kubeconfig(self, *, exposed: bool = False) -> Path:
-        """Copy it into ~/.kube, from where `cleanup` removes it."""
+        """Copy the kubeconfig into `~/.kube`, from where `cleanup` removes it.
+
+        Args:
+            exposed: Copy the kubeconfig for the address under `expose`.
+
+        Returns:
+            The path of the copy.
+
+        Raises:
+            NotFoundError: The kubeconfig is missing.
+            ConflictError: A file that is not provisioner's is in the way.
+        """
         with self._session() as session:
             return access.install_kubeconfig(session.hosts.find(self.name), exposed=exposed)
 
     @contextmanager
     def tunnel(self, port: int = 0) -> Iterator[Tunnel]:
-        """For the block, a remote cluster's API is on this port of loopback. 0 takes a free one."""
+        """Bring a remote cluster's API to this machine's loopback address, until the block ends.
+
+        Args:
+            port: The local port. 0 takes a free one.
+
+        Yields:
+            The tunnel, with its URL and a kubeconfig.
+
+        Raises:
+            RefusedError: The host is not remote, or the port cannot be opened.
+        """
         with ExitStack() as stack:
             # The block's own errors are not ours to explain.
             session = stack.enter_context(open_session(self._settings, self.name, explained=False))
@@ -96,19 +133,51 @@ class Cluster:
         timeout: float | None = None,
         cancel: threading.Event | None = None,
     ) -> LoadedImages:
-        """Put the container images of a Docker or OCI archive on the nodes."""
+        """Put the container images of an archive on the nodes.
+
+        Args:
+            archive: A Docker or OCI archive.
+            nodes: The names of the nodes. By default, all that run pods.
+            on_event: Called with each `Event`, possibly from another thread.
+            timeout: The seconds allowed. By default, each step has a limit of its own.
+            cancel: An event that ends the call when it is set.
+
+        Returns:
+            The images, and the nodes that have got them.
+
+        Raises:
+            ConfigError: The file is not such an archive.
+            RefusedError: One of the nodes is not running.
+            GuestError: A node could not import the images.
+        """
         with self._session(on_event, timeout, cancel) as session:
             return load_image.load(session, self.name, Path(archive), _listed(nodes))
 
     def ssh_command(self, node: str | None = None, command: Sequence[str] = ()) -> list[str]:
-        """The arguments that run `command`, or a shell, on `node` or else the first that is running."""
+        """Make an `ssh` command line that logs in to a node.
+
+        Args:
+            node: The node's name. By default, the first that is running.
+            command: A line for the node's shell, or a program and its arguments. By default, a shell.
+
+        Returns:
+            Arguments for `subprocess.run`.
+
+        Raises:
+            RefusedError: There is no such node, or it is not running.
+        """
         with self._session() as session:
             return access.ssh_command(session.hosts.find(self.name), node, _listed(command))
 
     def status(self, *, patient: bool = False) -> Status:
-        """Unless `patient`, a server that takes more than a few seconds counts as down."""
+        """Ask libvirt and the cluster how it is now.
+
+        Args:
+            patient: Give each server its full time. Otherwise one that takes more than a few seconds counts
+                as down.
+        """
         with self._session() as session:
-            return current(session.hosts.find(self.name), session.site, patient=patient)
+            return current_status(session.hosts.find(self.name), session.site, patient=patient)
 
     def wait(
         self,
@@ -117,7 +186,19 @@ class Cluster:
         timeout: float | None = None,
         cancel: threading.Event | None = None,
     ) -> Status:
-        """Return once the cluster is Ready, or raise DeadlineError."""
+        """Wait until the cluster is Ready. This starts nothing.
+
+        Args:
+            on_event: Called with each `Event`, possibly from another thread.
+            timeout: The seconds allowed. By default, each step has a limit of its own.
+            cancel: An event that ends the call when it is set.
+
+        Returns:
+            The status of the Ready cluster.
+
+        Raises:
+            DeadlineError: It has not become Ready in time.
+        """
         with self._session(on_event, timeout, cancel) as session:
             return status.wait(session, self.name)
 
@@ -130,7 +211,22 @@ class Cluster:
         timeout: float | None = None,
         cancel: threading.Event | None = None,
     ) -> Removal:
-        """Remove all that is the cluster's. Another user's needs `force`. An unknown one is no error."""
+        """Remove all that belongs to the cluster. It is no error if there is no such cluster.
+
+        Args:
+            force: Remove it even if it is another user's.
+            dry_run: Only report what would be removed.
+            on_event: Called with each `Event`, possibly from another thread.
+            timeout: The seconds allowed. By default, each step has a limit of its own.
+            cancel: An event that ends the call when it is set.
+
+        Returns:
+            What was removed.
+
+        Raises:
+            ConflictError: The cluster is another user's, or another VM uses its disks.
+            ProvisionerError: Some things could not be removed. The message lists them.
+        """
         with self._session(on_event, timeout, cancel) as session:
             return cleanup.cleanup(
                 session, self.name, force=force, dry_run=dry_run, chosen_as=self._chosen_as
@@ -146,7 +242,22 @@ class Cluster:
         timeout: float | None = None,
         cancel: threading.Event | None = None,
     ) -> None:
-        """Power on, and return once all that runs is Ready."""
+        """Power nodes on, and return once all nodes that run are Ready.
+
+        Args:
+            nodes: The names of the nodes. With no names and no zones, all nodes.
+            zones: Also choose the nodes in these zones.
+            overcommit: Go on even if the host is short of memory.
+            on_event: Called with each `Event`, possibly from another thread.
+            timeout: The seconds allowed. By default, each step has a limit of its own.
+            cancel: An event that ends the call when it is set.
+
+        Raises:
+            NotFoundError: There is no such node or zone.
+            CapacityError: The host lacks the memory.
+            RefusedError: A deploy or a restore has not finished.
+            GuestError: A VM has died, or something in it has failed.
+        """
         with self._session(on_event, timeout, cancel) as session:
             power.start(
                 session, self.name, NodeSelector(_listed(nodes), _listed(zones)), overcommit=overcommit
@@ -161,7 +272,19 @@ class Cluster:
         timeout: float | None = None,
         cancel: threading.Event | None = None,
     ) -> None:
-        """Shut down cleanly."""
+        """Shut nodes down cleanly.
+
+        Args:
+            nodes: The names of the nodes. With no names and no zones, all nodes.
+            zones: Also choose the nodes in these zones.
+            on_event: Called with each `Event`, possibly from another thread.
+            timeout: The seconds allowed. By default, each step has a limit of its own.
+            cancel: An event that ends the call when it is set.
+
+        Raises:
+            NotFoundError: There is no such node or zone.
+            DeadlineError: A node has not shut down in time.
+        """
         with self._session(on_event, timeout, cancel) as session:
             power.stop(session, self.name, NodeSelector(_listed(nodes), _listed(zones)))
 
@@ -174,7 +297,18 @@ class Cluster:
         timeout: float | None = None,
         cancel: threading.Event | None = None,
     ) -> None:
-        """Pull the plug."""
+        """Power nodes off at once, as if their plugs were pulled.
+
+        Args:
+            nodes: The names of the nodes. With no names and no zones, all nodes.
+            zones: Also choose the nodes in these zones.
+            on_event: Called with each `Event`, possibly from another thread.
+            timeout: The seconds allowed. By default, each step has a limit of its own.
+            cancel: An event that ends the call when it is set.
+
+        Raises:
+            NotFoundError: There is no such node or zone.
+        """
         with self._session(on_event, timeout, cancel) as session:
             power.kill(session, self.name, NodeSelector(_listed(nodes), _listed(zones)))
 
@@ -187,7 +321,19 @@ class Cluster:
         timeout: float | None = None,
         cancel: threading.Event | None = None,
     ) -> None:
-        """Pull the network cable."""
+        """Take the nodes' network links down, as if their cables were pulled.
+
+        Args:
+            nodes: The names of the nodes. With no names and no zones, all nodes.
+            zones: Also choose the nodes in these zones.
+            on_event: Called with each `Event`, possibly from another thread.
+            timeout: The seconds allowed. By default, each step has a limit of its own.
+            cancel: An event that ends the call when it is set.
+
+        Raises:
+            NotFoundError: There is no such node or zone.
+            RefusedError: A node is off.
+        """
         with self._session(on_event, timeout, cancel) as session:
             power.disconnect(session, self.name, NodeSelector(_listed(nodes), _listed(zones)))
 
@@ -200,7 +346,19 @@ class Cluster:
         timeout: float | None = None,
         cancel: threading.Event | None = None,
     ) -> None:
-        """Plug the cable in, and return once all that is connected is Ready."""
+        """Bring the nodes' network links up, and return once all connected nodes are Ready.
+
+        Args:
+            nodes: The names of the nodes. With no names and no zones, all nodes.
+            zones: Also choose the nodes in these zones.
+            on_event: Called with each `Event`, possibly from another thread.
+            timeout: The seconds allowed. By default, each step has a limit of its own.
+            cancel: An event that ends the call when it is set.
+
+        Raises:
+            NotFoundError: There is no such node or zone.
+            RefusedError: A node is off, or a deploy has not finished.
+        """
         with self._session(on_event, timeout, cancel) as session:
             power.reconnect(session, self.name, NodeSelector(_listed(nodes), _listed(zones)))
 
@@ -214,7 +372,24 @@ class Cluster:
         timeout: float | None = None,
         cancel: threading.Event | None = None,
     ) -> Deployment:
-        """Give the nodes fresh VMs, with the same names and addresses. All on their disks is lost."""
+        """Give nodes new VMs, with the same names and addresses. All on their disks is lost.
+
+        Args:
+            nodes: The names of the nodes.
+            yes: Confirm the loss.
+            overcommit: Go on even if the host is short of memory.
+            on_event: Called with each `Event`, possibly from another thread.
+            timeout: The seconds allowed. By default, each step has a limit of its own.
+            cancel: An event that ends the call when it is set.
+
+        Returns:
+            How the deploy went.
+
+        Raises:
+            UnconfirmedError: `yes` was not given.
+            RefusedError: There is no such node, etcd would lose its quorum, or a snapshot holds the node.
+            GuestError: A VM has died, or something in it has failed.
+        """
         with self._session(on_event, timeout, cancel) as session:
             return redeploy.replace(session, self.name, _listed(nodes), overcommit=overcommit, yes=yes)
 
@@ -228,12 +403,33 @@ class Cluster:
         timeout: float | None = None,
         cancel: threading.Event | None = None,
     ) -> Deployment:
-        """Move the cluster, or only these nodes, to a newer Kubernetes."""
+        """Move the cluster to a newer Kubernetes, one node at a time.
+
+        Args:
+            version: A release, a minor version, or `stable`.
+            nodes: Upgrade only these nodes. By default, all.
+            yes: Confirm the upgrade.
+            on_event: Called with each `Event`, possibly from another thread.
+            timeout: The seconds allowed. By default, each step has a limit of its own.
+            cancel: An event that ends the call when it is set.
+
+        Returns:
+            How the deploy went.
+
+        Raises:
+            UnconfirmedError: `yes` was not given.
+            RefusedError: The cluster is not healthy, or kubeadm does not allow that step.
+            GuestError: A VM has died, or something in it has failed.
+        """
         with self._session(on_event, timeout, cancel) as session:
             return redeploy.upgrade(session, self.name, version, _listed(nodes), yes=yes)
 
     def certificates(self, *, on_event: OnEvent | None = None) -> list[Certificate]:
-        """Those in the folder, and on the nodes that run."""
+        """List the certificates in the cluster's folder and on the nodes that run.
+
+        Args:
+            on_event: Called with each `Event`, possibly from another thread.
+        """
         with self._session(on_event) as session:
             return certs.listing(session, self.name)
 
@@ -246,6 +442,23 @@ class Cluster:
         timeout: float | None = None,
         cancel: threading.Event | None = None,
     ) -> None:
+        """Renew every certificate but the CAs, and restart the control plane and the kubelets.
+
+        This also works once the certificates have expired.
+
+        Args:
+            yes: Confirm the restarts.
+            overcommit: Go on even if the host is short of memory.
+            on_event: Called with each `Event`, possibly from another thread.
+            timeout: The seconds allowed. By default, each step has a limit of its own.
+            cancel: An event that ends the call when it is set.
+
+        Raises:
+            UnconfirmedError: `yes` was not given.
+            ConflictError: A CA has expired.
+            CapacityError: The host lacks the memory.
+            GuestError: A VM has died, or something in it has failed.
+        """
         with self._session(on_event, timeout, cancel) as session:
             certs.renew(session, self.name, yes=yes, overcommit=overcommit)
 
@@ -258,7 +471,20 @@ class Cluster:
         timeout: float | None = None,
         cancel: threading.Event | None = None,
     ) -> None:
-        """`yes` lets this overwrite a file."""
+        """Save a snapshot of etcd.
+
+        Args:
+            path: The file to write.
+            yes: Overwrite the file if it exists.
+            on_event: Called with each `Event`, possibly from another thread.
+            timeout: The seconds allowed. By default, each step has a limit of its own.
+            cancel: An event that ends the call when it is set.
+
+        Raises:
+            RefusedError: The file exists and `yes` was not given, or it cannot be written there.
+            RefusedError: No node with etcd is running.
+            GuestError: A VM has died, or something in it has failed.
+        """
         with self._session(on_event, timeout, cancel) as session:
             etcd_backup.backup(session, self.name, Path(path), overwrite=yes)
 
@@ -272,7 +498,22 @@ class Cluster:
         timeout: float | None = None,
         cancel: threading.Event | None = None,
     ) -> None:
-        """Go back to the backup's objects, and return once the cluster is Ready."""
+        """Put the cluster's objects back as they are in a backup, and return once it is Ready.
+
+        Args:
+            path: A file that `backup_etcd` wrote.
+            yes: Confirm the loss of all that was stored since.
+            overcommit: Go on even if the host is short of memory.
+            on_event: Called with each `Event`, possibly from another thread.
+            timeout: The seconds allowed. By default, each step has a limit of its own.
+            cancel: An event that ends the call when it is set.
+
+        Raises:
+            UnconfirmedError: `yes` was not given.
+            ConfigError: The file is damaged, or is another cluster's.
+            CapacityError: The host lacks the memory.
+            GuestError: A VM has died, or something in it has failed.
+        """
         with self._session(on_event, timeout, cancel) as session:
             etcd_restore.restore(session, self.name, Path(path), yes=yes, overcommit=overcommit)
 
@@ -285,13 +526,28 @@ class Cluster:
         timeout: float | None = None,
         cancel: threading.Event | None = None,
     ) -> Path:
-        """Write an archive of logs, by default in the current folder. `yes` lets this overwrite a file."""
+        """Write an archive of the logs and the state that explain a fault. Credentials are left out.
+
+        Args:
+            path: The file to write. By default, a new one in the current folder.
+            yes: Overwrite the file if it exists.
+            on_event: Called with each `Event`, possibly from another thread.
+            timeout: The seconds allowed. By default, each step has a limit of its own.
+            cancel: An event that ends the call when it is set.
+
+        Returns:
+            The path of the archive.
+
+        Raises:
+            RefusedError: The file exists and `yes` was not given, or it cannot be written there.
+        """
         target = Path(path or f"{self.name}-diagnosis-{now():%Y%m%dT%H%M%SZ}.tar.gz").absolute()
         with self._session(on_event, timeout, cancel) as session:
             diagnose.diagnose(session, self.name, target, overwrite=yes)
         return target
 
     def snapshots(self) -> list[Snapshot]:
+        """List the cluster's snapshots, the oldest first."""
         with self._session() as session:
             return snapshot.snapshots(session, session.hosts.find(self.name))
 
@@ -303,6 +559,23 @@ class Cluster:
         timeout: float | None = None,
         cancel: threading.Event | None = None,
     ) -> Snapshot:
+        """Save all nodes as they are at one instant, with the memory of those that run.
+
+        Args:
+            label: The snapshot's name.
+            on_event: Called with each `Event`, possibly from another thread.
+            timeout: The seconds allowed. By default, each step has a limit of its own.
+            cancel: An event that ends the call when it is set.
+
+        Returns:
+            The new snapshot.
+
+        Raises:
+            ConfigError: The label is not valid.
+            ConflictError: The label is in use.
+            CapacityError: The pool lacks the space.
+            RefusedError: A deploy or a restore has not finished.
+        """
         with self._session(on_event, timeout, cancel) as session:
             return snapshot.create(session, self.name, label)
 
@@ -315,7 +588,20 @@ class Cluster:
         timeout: float | None = None,
         cancel: threading.Event | None = None,
     ) -> None:
-        """Go back to the snapshot, and return once the cluster is Ready."""
+        """Go back to a snapshot, and return once the cluster is Ready. Nodes added since are removed.
+
+        Args:
+            label: The snapshot's name.
+            overcommit: Go on even if the host is short of memory.
+            on_event: Called with each `Event`, possibly from another thread.
+            timeout: The seconds allowed. By default, each step has a limit of its own.
+            cancel: An event that ends the call when it is set.
+
+        Raises:
+            NotFoundError: There is no such snapshot.
+            ConflictError: The snapshot is not whole, or another holds a node that would be removed.
+            CapacityError: The host lacks the memory.
+        """
         with self._session(on_event, timeout, cancel) as session:
             snapshot.restore(session, self.name, label, overcommit=overcommit)
 
@@ -327,6 +613,18 @@ class Cluster:
         timeout: float | None = None,
         cancel: threading.Event | None = None,
     ) -> None:
+        """Delete a snapshot.
+
+        Args:
+            label: The snapshot's name.
+            on_event: Called with each `Event`, possibly from another thread.
+            timeout: The seconds allowed. By default, each step has a limit of its own.
+            cancel: An event that ends the call when it is set.
+
+        Raises:
+            NotFoundError: There is no such snapshot.
+            ConflictError: A restore of it has not finished.
+        """
         with self._session(on_event, timeout, cancel) as session:
             snapshot.delete(session, self.name, label)
 

@@ -36,18 +36,48 @@ SpecOrFile = ClusterSpec | str | os.PathLike[str]
 
 
 def connect(uri: str | None = None, **settings: str | Path | None) -> Host:
-    """The keywords are `state_dir`, `mirror`, `accel`, `pace`, `pool_dir`, `cache_dir` and `subnets`.
-    One that is left out comes from the environment, or else the host's settings file."""
+    """Connect to a libvirt host.
+
+    Args:
+        uri: libvirt's URI, such as `qemu:///system` or `qemu+ssh://user@host/system`.
+        settings: `state_dir`, `mirror`, `accel`, `pace`, `pool_dir`, `cache_dir` and `subnets`. One that is
+            left out comes from the environment, or else from the host's settings file.
+
+    Returns:
+        The host.
+
+    Raises:
+        ConfigError: A setting is not valid.
+        HypervisorError: libvirt cannot be reached.
+    """
     return Host(load_settings(connect=uri, **settings))
 
 
 def doctor(uri: str | None = None, **settings: str | Path | None) -> list[Finding]:
-    """Whether the host is ready. Takes what `connect` takes, and works where that would fail."""
+    """Check whether a host is ready for clusters. This also works where `connect` would fail.
+
+    Args:
+        uri: libvirt's URI, such as `qemu:///system` or `qemu+ssh://user@host/system`.
+        settings: As for `connect`.
+
+    Returns:
+        One finding for each check, with a remedy where it has failed.
+
+    Raises:
+        ConfigError: A setting is not valid.
+    """
     return examine(load_settings(connect=uri, **settings))
 
 
 class Host:
-    """Timeouts are in seconds. Setting a `cancel` event ends the call with CancelledError."""
+    """A libvirt host, from `connect`. It is a context manager, and several threads may share it.
+
+    Besides the errors that it lists, a method raises HypervisorError if libvirt fails, DeadlineError when
+    time runs out, and CancelledError once `cancel` is set.
+
+    Attributes:
+        settings: The host's settings, such as where its pools and the clusters' folders are.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -62,7 +92,7 @@ class Host:
         self.close()
 
     def close(self) -> None:
-        """Any later call on this Host is refused. The Clusters that it has given out stay usable."""
+        """Refuse any later call on this Host. The Clusters that it has given out stay usable."""
         self._closed = True
 
     def plan(
@@ -73,7 +103,20 @@ class Host:
         on_event: OnEvent | None = None,
         timeout: float | None = None,
     ) -> Plan:
-        """What `deploy` would do. It raises the same refusals."""
+        """Tell what `deploy` would do, without changing anything.
+
+        Args:
+            spec: A `ClusterSpec`, or the path of a cluster file.
+            overcommit: Go on even if the host is short of memory.
+            on_event: Called with each `Event`, possibly from another thread.
+            timeout: The seconds allowed. By default, each step has a limit of its own.
+
+        Returns:
+            The plan, with its `changes` and `totals`.
+
+        Raises:
+            RefusedError: `deploy` would refuse the spec.
+        """
         loaded = _spec(spec)
         with self._session(loaded.name, on_event, timeout) as session:
             plan = preview.preview(session, loaded, overcommit=overcommit)
@@ -88,7 +131,21 @@ class Host:
         on_event: OnEvent | None = None,
         timeout: float | None = None,
     ) -> list[Plan]:
-        """What `deploy_all` would do. It raises any one's refusal, or CapacityError if not all fit."""
+        """Tell what `deploy_all` would do, without changing anything.
+
+        Args:
+            specs: `ClusterSpec`s, or paths of cluster files.
+            overcommit: Go on even if the host is short of memory.
+            on_event: Called with each `Event`, possibly from another thread.
+            timeout: The seconds allowed. By default, each step has a limit of its own.
+
+        Returns:
+            A plan for each spec.
+
+        Raises:
+            RefusedError: `deploy` would refuse one of the specs.
+            CapacityError: The clusters do not all fit on the host.
+        """
         loaded, plans = _specs(specs), list[Plan]()
         if len(loaded) == 1:
             return [self.plan(loaded[0], overcommit=overcommit, on_event=on_event, timeout=timeout)]
@@ -109,7 +166,26 @@ class Host:
         yes: bool = False,
         cancel: threading.Event | None = None,
     ) -> Cluster:
-        """Create, resume or change the cluster, and return once it is Ready. `yes` lets it harm a node."""
+        """Create a cluster, finish an interrupted deploy, or change a cluster. Return once it is Ready.
+
+        Args:
+            spec: A `ClusterSpec`, or the path of a cluster file.
+            on_event: Called with each `Event`, possibly from another thread.
+            timeout: The seconds allowed. By default, each step has a limit of its own.
+            overcommit: Go on even if the host is short of memory.
+            yes: Allow nodes to be removed, rebooted or upgraded.
+            cancel: An event that ends the call when it is set.
+
+        Returns:
+            The cluster. Its `deployment` tells what was changed.
+
+        Raises:
+            RefusedError: The spec is not valid, or clashes with what is on the host. Nothing has been
+                changed.
+            UnconfirmedError: A node would be removed, rebooted or upgraded, and `yes` was not given.
+            DownloadError: A file for the node image or an add-on cannot be fetched.
+            GuestError: A VM has died, or something in it has failed.
+        """
         [done] = self.deploy_all(
             [spec], on_event=on_event, timeout=timeout, overcommit=overcommit, yes=yes, cancel=cancel
         )
@@ -128,7 +204,23 @@ class Host:
         yes: bool = False,
         cancel: threading.Event | None = None,
     ) -> list[Deployment]:
-        """A cluster's failure is in its result. Each has its own `timeout`, from when its turn comes."""
+        """Deploy several clusters. One that fails does not stop the others.
+
+        Args:
+            specs: `ClusterSpec`s, or paths of cluster files.
+            parallel: How many are deployed at once.
+            on_event: Called with each `Event`, possibly from another thread.
+            timeout: The seconds allowed for each cluster, from when its turn comes.
+            overcommit: Go on even if the host is short of memory.
+            yes: Allow nodes to be removed, rebooted or upgraded.
+            cancel: An event that ends the call when it is set.
+
+        Returns:
+            A result for each spec. A cluster's failure is its `error`, and is not raised.
+
+        Raises:
+            ConfigError: A file is not valid, or two clusters have one name.
+        """
         self._check_open()
         cancel = cancel or threading.Event()
 
@@ -142,14 +234,24 @@ class Host:
         return deploy.deploy_all(_specs(specs), one, parallel, cancel)
 
     def cluster(self, name: str) -> Cluster:
-        """A handle. Whether the cluster exists shows when it is used."""
+        """Return a handle on a cluster. Whether the cluster exists shows only when the handle is used.
+
+        Args:
+            name: The cluster's name.
+        """
         self._check_open()
         return Cluster(self.settings, name.lower())
 
     def clusters(
         self, *, tags: Sequence[str] = (), expired: bool = False, mine: bool = False
     ) -> list[Cluster]:
-        """All clusters, or only those with one of `tags`, past their `ttl`, or of this user."""
+        """Return handles on the host's clusters, those of other users included.
+
+        Args:
+            tags: Keep only the clusters that have one of these tags.
+            expired: Keep only those that are past their `ttl`.
+            mine: Keep only this user's.
+        """
         with self._session() as session:
             moment, user, found = now(), session.site.user(), _tagged(session.hosts.look(), tags)
         return [
@@ -160,7 +262,11 @@ class Host:
         ]
 
     def statuses(self, *, tags: Sequence[str] = ()) -> list[Status]:
-        """The clusters are asked together."""
+        """Return the status of each cluster. The clusters are asked in parallel.
+
+        Args:
+            tags: Keep only the clusters that have one of these tags.
+        """
         with self._session() as session:
             user = session.site.user()
             return listing.statuses(
@@ -168,6 +274,7 @@ class Host:
             )
 
     def images(self) -> list[Image]:
+        """List the node images in the host's cache."""
         with self._session() as session:
             return session.hypervisor.images.all()
 
@@ -180,7 +287,23 @@ class Host:
         timeout: float | None = None,
         cancel: threading.Event | None = None,
     ) -> Image:
-        """The node image of upstream's newest files, baked unless it is in the cache already."""
+        """Bake a node image of upstream's newest files, unless the cache has it already.
+
+        Args:
+            os: A distribution's name, or a cloud image of your own. By default, as in a cluster file.
+            kubernetes: A release, a minor version, or `stable`, which is the default.
+            on_event: Called with each `Event`, possibly from another thread.
+            timeout: The seconds allowed. By default, each step has a limit of its own.
+            cancel: An event that ends the call when it is set.
+
+        Returns:
+            The image.
+
+        Raises:
+            ConfigError: There is no such distribution or version.
+            DownloadError: A file cannot be fetched, or its checksum is wrong.
+            GuestError: The bake has failed in the builder VM.
+        """
         spec = ClusterSpec(name="image", os=os, kubernetes=kubernetes)
         with self._session(None, on_event, timeout, cancel) as session:
             return build_image.build(session, spec.os, spec.kubernetes)
@@ -195,7 +318,23 @@ class Host:
         timeout: float | None = None,
         cancel: threading.Event | None = None,
     ) -> Image:
-        """Write a cached image to a file. `yes` lets that overwrite one."""
+        """Write a cached node image to a file, for a host that cannot download.
+
+        Args:
+            digest: The image's digest, or the start of it.
+            path: The file to write.
+            yes: Overwrite the file if it exists.
+            on_event: Called with each `Event`, possibly from another thread.
+            timeout: The seconds allowed. By default, each step has a limit of its own.
+            cancel: An event that ends the call when it is set.
+
+        Returns:
+            The image.
+
+        Raises:
+            NotFoundError: No image, or more than one, has such a digest.
+            RefusedError: The file exists and `yes` was not given, or it cannot be written there.
+        """
         with self._session(None, on_event, timeout, cancel) as session:
             return archives.export(session, digest, Path(path), overwrite=yes)
 
@@ -207,6 +346,21 @@ class Host:
         timeout: float | None = None,
         cancel: threading.Event | None = None,
     ) -> Image:
+        """Add a node image to the cache.
+
+        Args:
+            path: A file that `export_image` wrote. It may have been compressed.
+            on_event: Called with each `Event`, possibly from another thread.
+            timeout: The seconds allowed. By default, each step has a limit of its own.
+            cancel: An event that ends the call when it is set.
+
+        Returns:
+            The image.
+
+        Raises:
+            ConfigError: The file is damaged, or is not a node image.
+            CapacityError: The pool lacks the space.
+        """
         with self._session(None, on_event, timeout, cancel) as session:
             return archives.import_(session, Path(path))
 
@@ -219,7 +373,21 @@ class Host:
         timeout: float | None = None,
         cancel: threading.Event | None = None,
     ) -> list[Pruned]:
-        """Remove these images, or all, unless something on the host needs them."""
+        """Remove node images that nothing on the host needs.
+
+        Args:
+            digests: The images to consider, by digest or its start. By default, all.
+            dry_run: Only report what would be removed.
+            on_event: Called with each `Event`, possibly from another thread.
+            timeout: The seconds allowed. By default, each step has a limit of its own.
+            cancel: An event that ends the call when it is set.
+
+        Returns:
+            Each image considered, with what needs it if it was kept.
+
+        Raises:
+            NotFoundError: No image, or more than one, has such a digest.
+        """
         with self._session(None, on_event, timeout, cancel) as session:
             return prune.prune(session, [digests] if isinstance(digests, str) else digests, dry_run=dry_run)
 

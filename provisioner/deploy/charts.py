@@ -17,14 +17,12 @@ from provisioner.downloads.http import MissingError
 from provisioner.errors import ConfigError, DownloadError, StorageError
 from provisioner.images import sources
 from provisioner.kube import manifests
-from provisioner.kube.helm import OLDEST, Helm, HelmError, version_of
+from provisioner.kube.helm import OLDEST, ChartNotFoundError, Helm, HelmError, version_of
 from provisioner.plan.changes import Change
 from provisioner.plan.releases import Release
 from provisioner.session.session import Session
 from provisioner.state import chart_files
 from provisioner.state.model import Installed
-
-_ABSENT = ("not found", "no chart version found", "no chart name found", "404", "could not locate")
 
 
 def digest(release: Release) -> str:
@@ -108,7 +106,7 @@ class Charts:
                 self._ready[key] = self._fetch(release, tool)
             except (HelmError, DownloadError) as error:
                 cause = f"the add-on {release.name} cannot be fetched: {error.cause}"
-                if isinstance(error, MissingError) or any(words in cause.lower() for words in _ABSENT):
+                if isinstance(error, MissingError | ChartNotFoundError):
                     raise ConfigError(cause, hint="correct its address, name or version") from None
                 raise DownloadError(cause, hint=error.hint) from None
         return self._ready[key]

@@ -42,7 +42,7 @@ class Hypervisor:
         self.storage = Storage(self._connection)
         self.images = Images(self.storage)
         self.documents = Documents(self._connections)
-        self.loans = Hotplug(self._connections)
+        self.hotplug = Hotplug(self._connections)
         self.snapshots = Snapshots(self._connections)
 
     def close(self) -> None:

@@ -70,8 +70,8 @@ class Domains:
         with calling(f"start the VM {machine.name}"):
             self._connection.createXML(domain_xml(machine), libvirt.VIR_DOMAIN_START_AUTODESTROY)
 
-    def try_lease(self, name: str, holder: str) -> UUID | None:
-        """Take a host-wide lock, held until `release` or the end of this connection. None if it is taken.
+    def try_lock(self, name: str, holder: str) -> UUID | None:
+        """Take a host-wide lock, held until `unlock` or the end of this connection. None if it is taken.
 
         The lock is an empty VM that never runs: libvirt allows one of each name.
         """
@@ -87,7 +87,7 @@ class Domains:
                     return None
                 raise
 
-    def lease_holder(self, name: str) -> tuple[UUID, str] | None:
+    def lock_holder(self, name: str) -> tuple[UUID, str] | None:
         with calling(f"look at the lock {name}"):
             document = unless_gone(lambda: self._connection.lookupByName(name).XMLDesc())
         if document is None:
@@ -95,10 +95,10 @@ class Domains:
         root = ET.fromstring(document)
         return UUID(root.findtext("uuid")), root.findtext("description", "")
 
-    def release(self, lease: UUID) -> None:
+    def unlock(self, lock: UUID) -> None:
         """End a lock. It ends with the connection anyway, but that may be much later, so this tries twice."""
         with contextlib.suppress(libvirt.libvirtError):
-            Deadline().retry(lambda: self._get(lease).destroy(), libvirt.libvirtError, tries=2)
+            Deadline().retry(lambda: self._get(lock).destroy(), libvirt.libvirtError, tries=2)
 
     def remove(self, uuid: UUID) -> None:
         self.kill(uuid)

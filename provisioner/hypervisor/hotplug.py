@@ -21,7 +21,7 @@ class Hotplug:
     def __init__(self, connections: Connections) -> None:
         self._connections = connections
 
-    def lend(self, vm: UUID, path: str) -> None:
+    def attach(self, vm: UUID, path: str) -> None:
         with calling("attach the node image to a VM"):
             domain = self._connections.domain(vm)
             if _attached(domain) is None:
@@ -29,7 +29,7 @@ class Hotplug:
                     render("hotplug-disk", path=path, serial=SERIAL), libvirt.VIR_DOMAIN_AFFECT_LIVE
                 )
 
-    def take_back(self, vm: UUID) -> str | None:
+    def detach(self, vm: UUID) -> str | None:
         """A condition for `Deadline.wait`: ask for the disk's removal, and return None once it is gone.
 
         The guest must agree to the removal, so this may take several calls.

@@ -74,15 +74,15 @@ def sweep_abandoned(session: Session) -> None:
             try:
                 _sweep(session, digest)
             finally:
-                hypervisor.domains.release(held)
+                hypervisor.domains.unlock(held)
 
 
 def _try_lock(session: Session, digest: str) -> UUID | None:
     domains, name = session.hypervisor.domains, names.bake_lock(digest)
     # A libvirtd that has crashed forgets which VMs were to end with their owners.
-    if (held := domains.lease_holder(name)) and facts.has_ended(held[1]):
-        domains.release(held[0])
-    return domains.try_lease(name, facts.this_process())
+    if (held := domains.lock_holder(name)) and facts.has_ended(held[1]):
+        domains.unlock(held[0])
+    return domains.try_lock(name, facts.this_process())
 
 
 @contextmanager
@@ -101,7 +101,7 @@ def lock(session: Session, digest: str) -> Iterator[None]:
     try:
         yield
     finally:
-        session.hypervisor.domains.release(held)
+        session.hypervisor.domains.unlock(held)
 
 
 def upload(session: Session, pool: Pool, name: str, file: IO[bytes], size: int) -> str:

@@ -50,7 +50,10 @@ class Etcd(Https):
         super().__init__("etcd", "", pki / "etcd/ca.crt", pki / "etcd/admin", timeout, reach)
 
     def members(self, ask: Sequence[IPv4Address]) -> list[EtcdMember]:
-        """Every member, as the most up-to-date of those at `ask` lists them. Only these can be healthy."""
+        """List the members, as the most up-to-date of those at `ask` knows them.
+
+        A member whose address is not in `ask` counts as unhealthy.
+        """
 
         def status(address: IPv4Address) -> Object | ApiError:
             try:
@@ -92,7 +95,7 @@ class Etcd(Https):
         self._call(leader.address, "maintenance/transfer-leadership", targetID=successor.id)
 
     def snapshot(self, member: EtcdMember) -> Iterator[bytes]:
-        """The database, then its SHA-256."""
+        """Stream the member's database, followed by its SHA-256."""
         try:
             with self._client.stream(
                 "POST", f"{client_url(member.address)}/v3/maintenance/snapshot", json={}

@@ -25,8 +25,24 @@ GRACE = 10
 Login = tuple[str, str] | None
 
 
+# Helm's words for a busy API server, or for a webhook whose pod is ready before its Service leads to it.
+_TRANSIENT = re.compile(
+    r"cluster unreachable|failed calling webhook|connection (refused|reset|lost)|TLS handshake timeout"
+    r"|etcdserver: |: EOF|Client\.Timeout|unable to handle the request"
+)
+_NOT_FOUND = re.compile(r"not found|no chart (version|name) found|404|could not locate", re.IGNORECASE)
+
+
 class HelmError(GuestError):
-    pass
+    """Helm has failed."""
+
+
+class TransientHelmError(HelmError):
+    """The cluster could not take a request just then, so another try may succeed."""
+
+
+class ChartNotFoundError(HelmError):
+    """There is no chart at that address, with that name or in that version."""
 
 
 def version_of(program: Path | str) -> Version | None:
@@ -142,7 +158,10 @@ class Helm:
                 lines = [
                     line.strip() for line in said.read().decode(errors="replace").splitlines() if line.strip()
                 ]
-                raise HelmError("\n".join(lines[-8:])[-2000:] or f"helm ended with status {status}")
+                cause = "\n".join(lines[-8:])[-2000:] or f"helm ended with status {status}"
+                if online:
+                    raise (ChartNotFoundError if _NOT_FOUND.search(cause) else HelmError)(cause)
+                raise (TransientHelmError if _TRANSIENT.search(cause) else HelmError)(cause)
 
     def _environment(self, online: bool) -> dict[str, str]:
         """Our environment, without the user's own Helm and Kubernetes settings.

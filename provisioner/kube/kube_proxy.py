@@ -11,7 +11,7 @@ DAEMON_SET = "/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy"
 
 
 def is_behind(kube: Kube, version: str) -> bool:
-    """One that is gone, or that has an image of the user's own, is not."""
+    """Tell whether kube-proxy is older than `version`. A missing one, or a user's own image, is not."""
     found = kube.get(DAEMON_SET)
     image = found["spec"]["template"]["spec"]["containers"][0]["image"] if found else ""
     running = plain_version(image.partition("/kube-proxy:v")[2])

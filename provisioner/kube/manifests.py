@@ -66,13 +66,13 @@ def write_chart(text: str, title: str, namespace: str, folder: Path) -> dict[str
 
 
 def without_definitions(text: str) -> str:
-    """The same text, unless it holds a CustomResourceDefinition."""
+    """Return the text without its CustomResourceDefinitions. A text that has none is unchanged."""
     objects = _objects(text, "Helm's record of the release") if _DEFINITION in text else []
     return _all_but_definitions(objects) if any(each.kind == _DEFINITION for each in objects) else text
 
 
 def define(kube: Kube, definitions: Mapping[str, str]) -> str | None:
-    """Make or update each. Returns None once the API serves them all."""
+    """Create or update each definition. Return what is pending, or None once the API serves all."""
     waiting = []
     for name, source in definitions.items():
         found = kube.apply(f"{_DEFINITIONS}/{quote(name, safe='')}", source)
@@ -99,7 +99,7 @@ def _objects(text: str, title: str) -> list[_Object]:
 
 
 def _unlisted(node: yaml.Node, title: str, implied: Mapping[str, str] | None = None) -> Iterator[_Object]:
-    """The object, or each that it lists. A ConfigMapList's items may leave their kind `implied`."""
+    """Yield the object, or each item of a list. The items of a typed list may have an `implied` kind."""
     if implied and isinstance(node, yaml.MappingNode) and not _text(node, "kind"):
         node.value += [(yaml.ScalarNode(_TEXT, k), yaml.ScalarNode(_TEXT, v)) for k, v in implied.items()]
     version, kind = _text(node, "apiVersion"), _text(node, "kind")

@@ -19,7 +19,7 @@ def exists(kube: Kube, name: str, namespace: str) -> bool:
 
 
 def unlock(kube: Kube, name: str, namespace: str) -> None:
-    """A Helm that was killed leaves its revision pending, and no other would touch the release."""
+    """Clear the pending revision of a Helm that was killed. No other Helm would touch the release."""
     for secret, revision in _revisions(kube, name, namespace).items():
         if revision["metadata"]["labels"].get("status", "").startswith("pending-"):
             kube.delete(f"{_secrets(namespace)}/{secret}")
@@ -51,7 +51,10 @@ def is_uninstalling(kube: Kube, name: str, namespace: str) -> bool:
 
 
 def complaints(kube: Kube, namespace: str, since: datetime) -> list[str]:
-    """Of the pods that are not ready and are in `namespace` or new, and of what could not make a pod."""
+    """Collect the events that explain a failure.
+
+    They are those of pods that are not ready, in `namespace` or new, and of whatever could not make a pod.
+    """
     ailing = {
         pod["metadata"]["uid"]: pod
         for pod in kube.items("/api/v1/pods")

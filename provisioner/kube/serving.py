@@ -42,7 +42,10 @@ class KnownNodes:
 
 @dataclass(frozen=True)
 class CertificateRequest:
-    """One that is pending. With no `objection`, the next command that waits for Ready approves it."""
+    """A kubelet's pending request for a serving certificate.
+
+    If there is no `objection` to it, the next command that waits for Ready approves it.
+    """
 
     name: str
     requester: str
@@ -109,5 +112,5 @@ def _undecided(kube: Kube) -> list[Object]:
 
 
 def _segment(item: Object) -> str:
-    """A request's name is its maker's choice, and may hold `?` or `#`."""
+    """Quote a request's name for a URL. Whoever made the request chose it, and it may hold `?` or `#`."""
     return quote(item["metadata"]["name"], safe="")

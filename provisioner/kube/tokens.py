@@ -37,7 +37,7 @@ def delete(kube: Kube, token: str) -> None:
 
 
 def delete_all(kube: Kube) -> None:
-    """Those of a deploy that was killed too, but none that a user made."""
+    """Delete provisioner's tokens, including those of a deploy that was killed. A user's tokens stay."""
     ours = base64.b64encode(TOKEN_DESCRIPTION.encode()).decode()
     for name, secret in kube.named(SECRETS, fieldSelector=f"type={TYPE}").items():
         if secret.get("data", {}).get("description") == ours:

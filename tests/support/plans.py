@@ -7,12 +7,12 @@ from uuid import UUID
 
 from provisioner import ClusterSpec
 from provisioner.plan import differences
-from provisioner.plan.planner import make_plan
 from provisioner.plan.images import RECIPE
 from provisioner.plan.model import names
 from provisioner.plan.model.records import Image, NodeRecord
 from provisioner.plan.model.request import Request
 from provisioner.plan.model.seen import Power, SeenHost, SeenNetwork, SeenNode, SeenPool
+from provisioner.plan.planner import make_plan
 
 NOW = datetime(2030, 1, 1, tzinfo=timezone.utc)
 HOST = SeenHost(cpus=64, memory=1 << 40)
@@ -51,7 +51,10 @@ def deployed(done, host=HOST, *, ready=True):
 
 def replan(done, *, ready=True, host=None, off=(), lost=(), request=None, **keys):
     """The plan for an edited file, after `done`. `request` has fields of the Request."""
-    before, places = ClusterSpec.as_deployed(done.spec.to_json(secrets=True)), {node.name: node.place for node in done.nodes}
+    before, places = (
+        ClusterSpec.as_deployed(done.spec.to_json(secrets=True)),
+        {node.name: node.place for node in done.nodes},
+    )
     host = host or deployed(done, ready=ready)
     joined = frozenset(vm.record.name for vm in host.domains if vm.record.provisioned)
     domains = (replace(vm, power=Power.OFF) if vm.record.name in off else vm for vm in host.domains)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -15,18 +14,13 @@ from provisioner.deploy.phase import Changes, Phase
 from provisioner.deploy.run import Run
 from provisioner.errors import DeadlineError, GuestError
 from provisioner.kube import manifests, releases
-from provisioner.kube.helm import HelmError
+from provisioner.kube.helm import HelmError, TransientHelmError
 from provisioner.plan.changes import Change
 from provisioner.plan.releases import Release, Source
 from provisioner.state.model import Installed
 
 TRIES = 5
 PAUSE_IN_POLLS = 5
-# A busy API server, or a webhook whose pod is ready before its Service leads to it.
-_PASSING = re.compile(
-    r"cluster unreachable|failed calling webhook|connection (refused|reset|lost)|TLS handshake timeout"
-    r"|etcdserver: |: EOF|Client\.Timeout|unable to handle the request"
-)
 
 
 def _due(run: Run, *, pod_network_only: bool = False) -> list[Release]:
@@ -119,8 +113,7 @@ def _with_helm(run: Run, release: Release, helm: Callable[[float, Callable[[], N
     try:
         deadline.retry(
             attempt,
-            HelmError,
-            when=lambda error: bool(_PASSING.search(error.cause)),
+            TransientHelmError,
             tries=TRIES,
             pause=tuning.poll * PAUSE_IN_POLLS,
         )

@@ -65,22 +65,22 @@ def _fetch(run: Run, vms: Sequence[Vm]) -> None:
     )
     lacking = [vm for vm, answer in answers.items() if isinstance(answer, ProvisionerError)]
 
-    def take_back() -> None:
+    def detach_all() -> None:
         for vm in vms:
-            run.guests.waiter.until([vm], partial(hypervisor.loans.take_back, vm.uuid))
+            run.guests.waiter.until([vm], partial(hypervisor.hotplug.detach, vm.uuid))
 
     try:
         for vm in lacking:
-            hypervisor.loans.lend(vm.uuid, paths[vm.uuid])
+            hypervisor.hotplug.attach(vm.uuid, paths[vm.uuid])
         if lacking:
             run.guests.playbooks.run(
                 "fetch.yml", lacking, run.plan.tuning.bake, variables={"upgrade_version": version}
             )
     except ProvisionerError:
         with contextlib.suppress(ProvisionerError):
-            take_back()
+            detach_all()
         raise
-    take_back()
+    detach_all()
 
 
 def _upgrade(run: Run, node: Node, *, apply: bool) -> None:

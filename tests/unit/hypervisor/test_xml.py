@@ -97,7 +97,7 @@ def test_a_domain(hypervisor, connection, name):
 
 def test_the_domain_that_is_a_lock(hypervisor, connection):
     connection.createXML.return_value.UUIDString.return_value = str(VM.uuid)
-    hypervisor.domains.try_lease("provisioner-lock", "boot pid:[1] 42")
+    hypervisor.domains.try_lock("provisioner-lock", "boot pid:[1] 42")
     check("domain-lock", connection.createXML)
 
 
@@ -138,7 +138,7 @@ def test_a_snapshot(hypervisor, connection):
 def test_a_hot_plugged_disk(hypervisor, connection):
     domain = connection.lookupByUUIDString()
     domain.XMLDesc.return_value = "<domain/>"
-    hypervisor.loans.lend(VM.uuid, "/images/a <b> & c/node.qcow2")
+    hypervisor.hotplug.attach(VM.uuid, "/images/a <b> & c/node.qcow2")
     check("hotplug-disk", domain.attachDeviceFlags)
 
 
