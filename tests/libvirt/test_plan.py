@@ -76,3 +76,19 @@ def test_after_a_restore_plan_shows_the_ttl_and_tags_that_the_old_file_would_tak
         '  update setting tags: from ["class"] to []',
         '  update setting ttl: from "8h" to none',
     ]
+
+
+def test_a_deploy_shows_only_the_phases_that_have_work(host, spec, idle):
+    def deploy(**keys):
+        events = []
+        done = host.deploy(spec("brief", **keys), on_event=events.append).deployment
+        shown = [event.message for event in events if event.kind == "phase"]
+        assert shown == [phase.name for phase in done.phases if not phase.skipped]
+        return shown, {(change.action, change.kind) for phase in done.phases for change in phase.changes}
+
+    deploy()
+    assert deploy() == (["plan", "ready"], set())
+    assert deploy(ttl="8h") == (
+        ["plan", "network", "keys", "machines", "ready"],
+        {("update", "network"), ("write", "file"), ("update", "metadata")},
+    )
