@@ -4,6 +4,5 @@
   become: true
   gather_facts: false
   roles:
-    - packages
-    - kubernetes
+    - node_image
     - seal

@@ -1,7 +1,25 @@
 ---
-- name: Give each node its own files
+# With --check --diff, this shows how the nodes have drifted. See docs/roles.md.
+- name: Give each node its files
   hosts: all
   become: true
   gather_facts: false
+  pre_tasks:
+    - name: Read the node's variables
+      ansible.builtin.import_tasks: tasks/read-variables.yml
   roles:
-    - node_files
+    - role: base
+    - role: containerd
+      when: "'load_balancers' not in group_names"
+    - role: kubelet
+      when:
+        - "'load_balancers' not in group_names"
+        - kubelet_standalone or not base_image_is_fresh
+    - role: kubeadm
+      when: "'load_balancers' not in group_names"
+    - role: pod_network
+      when: pod_network_node_range is defined
+    - role: load_balancer
+      when: load_balancer_servers is defined
+    - role: emulation
+      when: emulation_timer_slack is defined

@@ -3,5 +3,8 @@
   hosts: control_plane[0]
   become: true
   gather_facts: false
-  roles:
-    - kubeadm
+  tasks:
+    - name: Run kubeadm
+      ansible.builtin.import_role:
+        name: kubeadm
+        tasks_from: run

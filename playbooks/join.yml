@@ -3,5 +3,8 @@
   hosts: control_plane:workers
   become: true
   gather_facts: false
-  roles:
-    - kubeadm
+  tasks:
+    - name: Run kubeadm
+      ansible.builtin.import_role:
+        name: kubeadm
+        tasks_from: run

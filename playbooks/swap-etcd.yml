@@ -14,7 +14,7 @@
         restart_containers: [etcd, kube-apiserver, kube-controller-manager, kube-scheduler, kube-proxy, coredns]
     - name: Swap
       ansible.builtin.import_role:
-        name: etcd_data
+        name: etcd_restore
     - name: Start
       ansible.builtin.import_role:
         name: restart

@@ -6,5 +6,5 @@
   tasks:
     - name: Unpack
       ansible.builtin.import_role:
-        name: etcd_data
+        name: etcd_restore
         tasks_from: unpack

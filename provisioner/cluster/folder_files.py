@@ -7,13 +7,14 @@ from pathlib import Path
 
 from provisioner.cluster import stored
 from provisioner.cluster.remote.vms import Vm, vms_of
-from provisioner.guest import login_files
+from provisioner.guest import login_files, variables
 from provisioner.plan.cluster import Plan
 from provisioner.plan.model.records import ClusterRecord, Role
 from provisioner.plan.model.seen import SeenCluster
 from provisioner.plan.nodes import Node, plan_nodes
+from provisioner.plan.tuning import tuning_for
 from provisioner.state import files
-from provisioner.state.credentials import keys, pki
+from provisioner.state.credentials import key_pairs, keys, pki
 from provisioner.state.folder import Folder
 
 GROUPS = {
@@ -22,6 +23,8 @@ GROUPS = {
     Role.ETCD: "etcd",
     Role.LOAD_BALANCER: "load_balancers",
 }
+# Only the first release's inventory has this variable.
+_INSTALLER = "node_files_installer"
 
 
 def contents(plan: Plan, jump: Sequence[str]) -> dict[Path, str]:
@@ -51,32 +54,78 @@ def forget_node(folder: Folder, node: str) -> None:
         path.unlink()
 
 
+def role_variables(plan: Plan, mirror: str | None) -> dict[Path, str]:
+    """Return the text of each node's file of variables, unless the inventory is the first release's."""
+    folder = Folder(plan.record.folder)
+    if _is_from_first_release(folder):
+        return {}
+    return {folder.variables(node.name): _variables(plan, node, mirror) for node in plan.nodes}
+
+
+def prepare_roles(plan: Plan, mirror: str | None, jump: Sequence[str], new: Sequence[Node] = ()) -> None:
+    """Write what the roles read. The `new` nodes' variables include kubeadm's input, with its keys.
+
+    This also brings a folder of the first release up to date.
+    """
+    folder = Folder(plan.record.folder)
+    for node in plan.nodes:
+        files.write(folder.variables(node.name), _variables(plan, node, mirror, new=node in new))
+        folder.installer(node.name).unlink(missing_ok=True)
+    nodes, everyone = vms_of(plan.nodes), vms_of([*plan.leaving, *plan.nodes])
+    for path, text in _with_paths(
+        jump, plan.record, plan.spec.ssh.user, nodes, everyone, update=True
+    ).items():
+        files.write(path, text)
+
+
+def _variables(plan: Plan, node: Node, mirror: str | None, *, new: bool = False) -> str:
+    values = variables.of_node(plan, node, mirror, (Folder(plan.record.folder).pki / "ca.crt").read_text())
+    if new:
+        values |= variables.of_new_node(plan, node, _certificates_for(plan, node))
+    return login_files.variables_file(values)
+
+
+def _is_from_first_release(folder: Folder) -> bool:
+    """Such a folder keeps its form until a node is configured, so that an idle deploy changes nothing."""
+    return f" {_INSTALLER}: ".encode() in key_pairs.content(folder.inventory)
+
+
 def _with_paths(
-    jump: Sequence[str], record: ClusterRecord, user: str, nodes: Sequence[Vm], everyone: Sequence[Vm]
+    jump: Sequence[str],
+    record: ClusterRecord,
+    user: str,
+    nodes: Sequence[Vm],
+    everyone: Sequence[Vm],
+    *,
+    update: bool = False,
 ) -> dict[Path, str]:
     """The two files that hold the folder's own path."""
     folder = Folder(record.folder)
+    pointer, file_of = "node_variables", folder.variables
+    key_exchange = tuning_for(record.accel, record.pace).key_exchange
+    if not update and _is_from_first_release(folder):
+        pointer, file_of, key_exchange = _INSTALLER, folder.installer, "curve25519-sha256"
     groups = {
         group: {
-            vm.name: {"ansible_host": vm.address, "node_files_installer": folder.installer(vm.name)}
+            vm.name: {"ansible_host": vm.address, pointer: file_of(vm.name)}
             for vm in nodes
             if vm.role is role
         }
         for role, group in GROUPS.items()
     }
     hosts = {vm.name: vm.address for vm in everyone}
-    variables = {"cluster_name": record.name, "cluster_kubeconfig": folder.kubeconfig}
+    common = {"cluster_name": record.name, "cluster_kubeconfig": folder.kubeconfig}
     return {
-        folder.ssh_config: login_files.ssh_config(hosts, user, folder.key, folder.known_hosts, jump),
-        folder.inventory: login_files.inventory(groups, folder.ssh_config, variables),
+        folder.ssh_config: login_files.ssh_config(
+            hosts, user, folder.key, folder.known_hosts, jump, key_exchange
+        ),
+        folder.inventory: login_files.inventory(groups, folder.ssh_config, common),
     }
 
 
-def certificates_for(plan: Plan, node: Node) -> dict[str, bytes]:
-    """Return the keys and certificates that the node gets from the host, by path under kubeadm's folder."""
+def _certificates_for(plan: Plan, node: Node) -> dict[str, bytes]:
+    """Return the keys and certificates that kubeadm gets from the host, by path under kubeadm's folder."""
     folder = Folder(plan.record.folder).pki
     if node.role is Role.CONTROL_PLANE:
         return pki.control_plane_files(folder, own_etcd=plan.layout.etcd is node.role)
-    if node.role is Role.ETCD:
-        return pki.etcd_files(folder, node.name, node.address)
-    return {"ca.crt": (folder / "ca.crt").read_bytes()} if node.role is Role.LOAD_BALANCER else {}
+    return pki.etcd_files(folder, node.name, node.address) if node.role is Role.ETCD else {}

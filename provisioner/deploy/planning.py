@@ -14,6 +14,7 @@ from provisioner.deploy import charts, folders
 from provisioner.deploy.options import Options
 from provisioner.errors import ConfigError, RefusedError
 from provisioner.guest import ansible
+from provisioner.guest.recipe import recipe_version
 from provisioner.host import forwarders
 from provisioner.images import sources
 from provisioner.plan import demand, differences
@@ -106,7 +107,9 @@ class Planner:
         held = {vm.record.name: tuple(p.label for p in hypervisor.snapshots.parts(vm.uuid)) for vm in leaving}
         image = None
         if draft.needs_image:
-            image = newest_fit(hypervisor.images.all(), sources.os_key(spec.os), spec.kubernetes)
+            image = newest_fit(
+                hypervisor.images.all(), sources.os_key(spec.os), spec.kubernetes, recipe_version()
+            )
         return make_plan(spec, host, replace(request, held=held, image=image)) if held or image else draft
 
     def _hooks_and_addons(self, plan: Plan, state: State | None) -> Iterator[Change]:

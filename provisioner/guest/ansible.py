@@ -33,6 +33,8 @@ _INHERITED = {
 _RUNNERS_OWN = {"ANSIBLE_CALLBACK_PLUGINS", "ANSIBLE_STDOUT_CALLBACK", "AWX_ISOLATED_DATA_DIR"}
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _UNKNOWN_PATTERN = re.compile(r"Could not match supplied host pattern, ignoring:\s+(\S+)")
+# Tasks with these actions do nothing on a node, so they are not reported as its progress.
+_BOOKKEEPING = ("validate_argument_spec", "include_vars", "include_tasks")
 GRACE = 5
 
 
@@ -183,7 +185,8 @@ class _Run:
         if kind == "runner_on_start":
             self.task = data["task"]
             self.hosts.add(data["host"])
-            self._on_task(data["host"], self.task)
+            if not data.get("task_action", "").endswith(_BOOKKEEPING):
+                self._on_task(data["host"], self.task)
         elif kind in ("runner_on_failed", "runner_on_unreachable") and not data.get("ignore_errors"):
             self.failure = data["host"], f"the task “{data['task']}” failed: {_reason(data.get('res', {}))}"
         return False  # keep no file of the event

@@ -180,8 +180,7 @@ def _init(plan: Plan, node: Node) -> Document:
         **_endpoint(node),
         # kubeadm insists on making a token. Nothing uses it, so it expires at once.
         "bootstrapTokens": [{"ttl": "1s", "description": TOKEN_DESCRIPTION}],
-        # The node's script does this phase's work, without its restart of the kubelet.
-        "skipPhases": ["kubelet-finalize"],
+        **({"skipPhases": list(plan.tuning.skipped_phases)} if plan.tuning.skipped_phases else {}),
     }
 
 

@@ -15,9 +15,17 @@ def known_hosts(host_keys: Mapping[IPv4Address, str]) -> str:
 
 
 def ssh_config(
-    hosts: Mapping[str, IPv4Address], user: str, key: Path, known: Path, jump: Sequence[str] = ()
+    hosts: Mapping[str, IPv4Address],
+    user: str,
+    key: Path,
+    known: Path,
+    jump: Sequence[str] = (),
+    key_exchange: str | None = None,
 ) -> str:
-    """`jump` is an ssh command that ends with the name of the host to go through."""
+    """`jump` is an ssh command that ends with the name of the host to go through.
+
+    Without a `key_exchange`, OpenSSH chooses its best.
+    """
     blocks = [f"Host {name}\n  HostName {address}\n" for name, address in hosts.items()]
     common = {
         "User": user,
@@ -29,8 +37,7 @@ def ssh_config(
         "StrictHostKeyChecking": "yes",
         "UpdateHostKeys": "no",
         "PreferredAuthentications": "publickey",
-        # The post-quantum default takes seconds on an emulated CPU.
-        "KexAlgorithms": "curve25519-sha256",
+        **({"KexAlgorithms": key_exchange} if key_exchange else {}),
         "ServerAliveInterval": "30",
         "ServerAliveCountMax": "6",
     }
@@ -58,7 +65,15 @@ def inventory(
         group: {"hosts": {name: _as_text(values) for name, values in hosts.items()}}
         for group, hosts in groups.items()
     }
-    document = {"all": {"vars": _as_text(common), "children": children}}
+    return _dump({"all": {"vars": _as_text(common), "children": children}})
+
+
+def variables_file(variables: Mapping[str, object]) -> str:
+    """A file for the module `include_vars`."""
+    return _dump(_as_text(variables))
+
+
+def _dump(document: object) -> str:
     return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1 << 16)
 
 
@@ -74,6 +89,7 @@ _Dumper.add_representer(_Text, lambda dumper, text: dumper.represent_scalar("!un
 
 
 def _as_text(value: object) -> object:
+    """Mark every string as unsafe, or Ansible would evaluate any `{{ }}` in a user's text."""
     if isinstance(value, Mapping):
         return {key: _as_text(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

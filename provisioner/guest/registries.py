@@ -1,20 +1,16 @@
-"""containerd's settings for reaching registries: through mirrors, and through a proxy."""
+"""How containerd reaches registries: through mirrors, and through a proxy."""
 
 from __future__ import annotations
 
 import base64
-import json
+from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from provisioner.config.model.runtime import RegistryMirror
 from provisioner.guest import kubeadm
 from provisioner.plan.cluster import Plan
 
-FOLDER = "/etc/containerd/certs.d"
-PROXY_FILE = "/etc/provisioner/proxy.env"
-# By this a node removes the files of a mirror that is no longer wanted, and no file of its user's.
-LIST_FILE = "/etc/provisioner/registry-files"
-# By the name in an image's reference, the host that serves it.
+# The host that serves each registry, by the name that an image's reference has for it.
 REGISTRIES = {
     "registry.k8s.io": "registry.k8s.io",
     "docker.io": "registry-1.docker.io",
@@ -24,45 +20,37 @@ REGISTRIES = {
 }
 
 
-def hosts_files(mirror: str | None) -> dict[str, str]:
-    """Each registry's hosts.toml. The mirror replaces the registry: there is no falling back to it."""
-    if mirror is None:
-        return {}
-    return {
-        name: f"server = {json.dumps(f'{mirror}/{host}/v2')}\n"
-        'capabilities = ["pull", "resolve"]\n'
-        "override_path = true\n"
-        for name, host in REGISTRIES.items()
+def mirrored(mirror: str | None, own: Mapping[str, RegistryMirror]) -> list[dict[str, object]]:
+    """The role's `containerd_registries`.
+
+    `mirror` is the setting `--mirror`, which replaces the usual registries. `own` are the cluster file's
+    mirrors, which containerd tries first.
+    """
+    found: dict[str, dict[str, object]] = {}
+    if mirror is not None:
+        found = {name: {"server": f"{mirror}/{host}/v2"} for name, host in REGISTRIES.items()}
+    for name, settings in own.items():
+        found[name] = found.get(name, {}) | _mirror(settings)
+    return [{"name": name, **settings} for name, settings in found.items()]
+
+
+def _mirror(mirror: RegistryMirror) -> dict[str, object]:
+    settings: dict[str, object] = {
+        "mirror": mirror.url,
+        "override_path": "v2" in urlsplit(mirror.url).path.split("/"),
     }
-
-
-def node_files(plan: Plan, mirror: str | None) -> dict[str, str]:
-    """By path. They are the same on each node, and may change at any time."""
-    files = {f"{FOLDER}/{name}/hosts.toml": text for name, text in hosts_files(mirror).items()}
-    for name, own in plan.spec.registry_mirrors.items():
-        hosts = f"{FOLDER}/{name}/hosts.toml"
-        files[hosts] = files.get(hosts, "") + _host_table(own)
-        files |= {f"{FOLDER}/{name}/mirror-ca.pem": own.ca} if own.ca else {}
-    return files | {LIST_FILE: "".join(f"{path}\n" for path in files), PROXY_FILE: _proxy(plan)}
-
-
-def _host_table(mirror: RegistryMirror) -> str:
-    table = f"host.{json.dumps(mirror.url)}"
-    lines = ["", f"[{table}]", 'capabilities = ["pull", "resolve"]']
-    if "v2" in urlsplit(mirror.url).path.split("/"):
-        lines.append("override_path = true")
     if mirror.ca:
-        lines.append('ca = "mirror-ca.pem"')
+        settings["ca"] = mirror.ca
     if mirror.username is not None:
-        login = base64.b64encode(f"{mirror.username}:{mirror.password}".encode()).decode()
-        lines += [f"[{table}.header]", f'Authorization = "Basic {login}"']
-    return "\n".join(lines) + "\n"
+        settings["login"] = base64.b64encode(f"{mirror.username}:{mirror.password}".encode()).decode()
+    return settings
 
 
-def _proxy(plan: Plan) -> str:
+def proxy_environment(plan: Plan) -> dict[str, str]:
+    """The role's `containerd_proxy`. The cluster's own addresses and names bypass the proxy."""
     spec = plan.spec
     if not (spec.proxy.http or spec.proxy.https):
-        return ""
+        return {}
     direct = [
         *("localhost", "127.0.0.1", plan.record.cidr, spec.network.pods, spec.network.services),
         *(".svc", f".{kubeadm.cluster_domain(spec.kubeadm)}", f".{plan.record.dns_zone}"),
@@ -73,4 +61,4 @@ def _proxy(plan: Plan) -> str:
         "HTTPS_PROXY": spec.proxy.https,
         "NO_PROXY": ",".join(map(str, direct)),
     }
-    return "".join(f"{name}='{value}'\n" for name, value in values.items() if value)
+    return {name: value for name, value in values.items() if value}

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import IO
 
 from provisioner.errors import CapacityError, ConfigError, NotFoundError
+from provisioner.guest.recipe import recipe_version
 from provisioner.hypervisor import images
 from provisioner.hypervisor.storage import Pool
 from provisioner.images import image_cache
 from provisioner.images.sources import QCOW2_HEADER, check_self_contained
 from provisioner.plan.capacity import gib
-from provisioner.plan.images import RECIPE, image_digest
+from provisioner.plan.images import image_digest, is_usable
 from provisioner.plan.model.records import Image
 from provisioner.session.session import Session
 from provisioner.state import files
@@ -72,6 +73,10 @@ def import_(session: Session, path: Path) -> Image:
         raise _damaged(path) from error
     with tar:
         image, disk, size = _verify(session, tar, path)
+        if not is_usable(image, recipe_version()):
+            session.report.warn(
+                f"{path} is from another version of provisioner, and only that one makes nodes from it"
+            )
 
         def fill(pool: Pool) -> Image:
             pool.refresh()
@@ -117,13 +122,13 @@ def _verify(session: Session, tar: tarfile.TarFile, path: Path) -> tuple[Image, 
         image = images.image_of(json.loads(manifest))
     except (ValueError, *DAMAGED_ARCHIVE) as error:
         raise damaged from error
-    if image is None or image.recipe != RECIPE:
+    if image is None:
         raise ConfigError(
             f"{path} is from another release of provisioner, whose images this one cannot use",
             hint="build and export it with the same release",
         )
     disk.seek(0)
-    if image.digest != image_digest(f"{image.os}/{image.kubernetes}", image.sources):
+    if image.digest != image_digest(image.recipe, f"{image.os}/{image.kubernetes}", image.sources):
         raise _foreign(path)
     check_self_contained(disk.read(QCOW2_HEADER), str(path))
     return image, disk, size

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from provisioner.clock import now
+from provisioner.guest.recipe import recipe_version
 from provisioner.hypervisor import images
 from provisioner.hypervisor.storage import Pool
 from provisioner.images import builder, image_cache, sources
-from provisioner.plan.images import RECIPE
 from provisioner.plan.model.records import Accel, Image, Pace
 from provisioner.session.session import Session
 
@@ -14,7 +14,7 @@ DISK_SIZE = 8 << 30
 
 
 def bake(session: Session, os: sources.Os, kubernetes: str, accel: Accel, pace: Pace) -> Image:
-    """The image of upstream's newest files, from the cache if it is there."""
+    """Return the image of upstream's newest files and today's recipe. It is baked unless the cache has it."""
     cache = session.hypervisor.images
     with sources.downloader(session) as client:
         recipe = sources.recipe(client, os, kubernetes)
@@ -33,6 +33,8 @@ def bake(session: Session, os: sources.Os, kubernetes: str, accel: Accel, pace: 
         pool.grow(name, DISK_SIZE)
         builder.run(session, recipe, accel, pace, pool, disk, payload)
         size = pool.space_taken(name)
-        return Image(recipe.digest, recipe.os, recipe.kubernetes, RECIPE, now(), size, recipe.sources)
+        return Image(
+            recipe.digest, recipe.os, recipe.kubernetes, recipe_version(), now(), size, recipe.sources
+        )
 
     return image_cache.add(session, recipe.digest, fill)

@@ -51,7 +51,7 @@ def run(
         folder = Folder(Path(scratch))
         key, host_key = keys.ssh_key(folder.key), keys.ssh_key(folder.path / "host_key")
         values = variables(recipe, session.settings.mirror)
-        _write_access(folder, vm.address, host_key.public, values, session.site.jump)
+        _write_access(folder, vm.address, host_key.public, values, session.site.jump, tuning.key_exchange)
         identity = seed.Seed(
             name,
             NAME,
@@ -99,7 +99,7 @@ def _create_network(session: Session, name: str) -> IPv4Network:
 
 
 def variables(recipe: Recipe, mirror: str | None) -> dict[str, object]:
-    """For the roles of the bake playbook."""
+    """Return the variables for the roles of the bake playbook."""
     distribution = recipe.distribution
     return {
         "packages_manager": distribution.package_manager,
@@ -107,18 +107,24 @@ def variables(recipe: Recipe, mirror: str | None) -> dict[str, object]:
         "packages_masked_units": distribution.masked_units,
         "packages_mirror": mirror or "",
         "packages_repository_edits": distribution.repository_edits,
-        "kubernetes_version": recipe.kubernetes,
-        "kubernetes_registries": registries.hosts_files(mirror),
+        "kubeadm_version": recipe.kubernetes,
+        "containerd_registries": registries.mirrored(mirror, {}),
         "seal_user": NAME,
     }
 
 
 def _write_access(
-    folder: Folder, address: IPv4Address, host_key: str, values: Mapping[str, object], jump: Sequence[str]
+    folder: Folder,
+    address: IPv4Address,
+    host_key: str,
+    values: Mapping[str, object],
+    jump: Sequence[str],
+    key_exchange: str | None,
 ) -> None:
     files.write(folder.known_hosts, login_files.known_hosts({address: host_key}))
     files.write(
-        folder.ssh_config, login_files.ssh_config({NAME: address}, NAME, folder.key, folder.known_hosts, jump)
+        folder.ssh_config,
+        login_files.ssh_config({NAME: address}, NAME, folder.key, folder.known_hosts, jump, key_exchange),
     )
     groups = {"builders": {NAME: {"ansible_host": address}}}
     files.write(folder.inventory, login_files.inventory(groups, folder.ssh_config, values))

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import SerializerFunctionWrapHandler, model_serializer
 
+from provisioner.guest.recipe import recipe_version
 from provisioner.hypervisor import images
 from provisioner.images import archives, image_cache
 from provisioner.plan.images import newest_fit
@@ -67,7 +68,7 @@ def _needs(session: Session) -> dict[str, str]:
     for cluster in hypervisor.survey().clusters:
         used = [cached[node.record.image] for node in cluster.nodes if node.record.image in cached]
         for os in {image.os for image in used or cached.values()}:
-            if image := newest_fit(cached.values(), os, cluster.record.kubernetes):
+            if image := newest_fit(cached.values(), os, cluster.record.kubernetes, recipe_version()):
                 needs[image.digest] = f"the cluster {cluster.record.name}"
     for title, document in hypervisor.documents.of_disk_users(but_pool=names.IMAGE_POOL):
         for digest in cached:

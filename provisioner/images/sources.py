@@ -9,6 +9,7 @@ from provisioner.config import CustomImage
 from provisioner.config.distributions import DISTRIBUTIONS, Distribution
 from provisioner.downloads import Artifact, Downloader, Source, file_digest, node_sources, resolve_kubernetes
 from provisioner.errors import ConfigError
+from provisioner.guest.recipe import recipe_version
 from provisioner.plan.images import image_digest
 from provisioner.session.session import Session
 
@@ -34,7 +35,7 @@ class Recipe:
 
     @property
     def digest(self) -> str:
-        return image_digest(f"{self.os}/{self.kubernetes}", self.sources)
+        return image_digest(recipe_version(), f"{self.os}/{self.kubernetes}", self.sources)
 
 
 def downloader(session: Session) -> Downloader:

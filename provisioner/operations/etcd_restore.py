@@ -88,12 +88,12 @@ def _unpack(guests: Guests, path: Path, voters: Sequence[Vm], data: str) -> dict
         guests.report.say("sending the backup", vm.name)
         guests.waiter.retry([vm], partial(guests.shells.of(vm).upload, path, UPLOAD))
     variables = {
-        "etcd_data_folder": data,
-        "etcd_data_members": ",".join(f"{vm.name}={etcd.peer_url(vm.address)}" for vm in voters),
+        "etcd_restore_folder": data,
+        "etcd_restore_members": ",".join(f"{vm.name}={etcd.peer_url(vm.address)}" for vm in voters),
         # This gives etcd a new cluster ID, so that a former member is ignored if it comes back.
-        "etcd_data_token": uuid4().hex,
+        "etcd_restore_token": uuid4().hex,
         # The revision must jump past every earlier one, or clients would go on trusting their caches.
-        "etcd_data_bump": str(int(now().timestamp()) * 1000),
+        "etcd_restore_bump": str(int(now().timestamp()) * 1000),
     }
     guests.playbooks.run("unpack-etcd.yml", voters, guests.tuning.kubeadm, variables=variables)
     return variables

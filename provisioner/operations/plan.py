@@ -37,7 +37,7 @@ def preview(session: Session, spec: ClusterSpec, earlier: Sequence[Plan] = (), *
         return plan
     keys = [Change("restore", "key", str(path)) for path in key_recovery.lost(cluster)]
     repairs = [
-        *(() if keys else _files(session, plan)),
+        *(() if keys else _files(session, plan, state)),
         *_hook_copies(planner.hooks.values(), plan),
         *_records(plan, cluster),
         *_forwarders(session, plan),
@@ -70,11 +70,13 @@ def check_together(session: Session, plans: Sequence[Plan], *, overcommit: bool)
         ) from None
 
 
-def _files(session: Session, plan: Plan) -> Iterator[Change]:
+def _files(session: Session, plan: Plan, state: State) -> Iterator[Change]:
     """List the files that have been deleted or edited, but not those that merely follow another change."""
     if plan.leaving or any(node.seen is None for node in plan.nodes):
         return
     wanted = folder_files.contents(plan, session.site.jump) | dns_files.contents(plan)
+    if not plan.changes:
+        wanted |= folder_files.role_variables(plan, state.mirror)
     if any(change.kind == "setting" for change in plan.changes):
         del wanted[Folder(plan.record.folder).spec]
     for path, text in wanted.items():

@@ -14,6 +14,7 @@ from provisioner.deploy import runner
 from provisioner.deploy.options import Options
 from provisioner.deploy.runner import Deployment
 from provisioner.errors import ConfigError, ConflictError
+from provisioner.guest.recipe import recipe_version
 from provisioner.images import sources
 from provisioner.plan import differences
 from provisioner.plan.images import newest_fit, version_fits
@@ -59,7 +60,7 @@ def _resolve(session: Session, spec: ClusterSpec, wanted: str) -> str:
     """`stable` and `1.34` mean a newer release here, where in a file they would mean the deployed one."""
     if wanted.count(".") == 2 or not version_fits(spec.kubernetes, wanted):
         return wanted
-    cached = newest_fit(session.hypervisor.images.all(), sources.os_key(spec.os), wanted)
+    cached = newest_fit(session.hypervisor.images.all(), sources.os_key(spec.os), wanted, recipe_version())
     if cached and Version(cached.kubernetes) > Version(spec.kubernetes):
         return cached.kubernetes
     return max(sources.exact_version(session, wanted), spec.kubernetes, key=Version)

@@ -37,6 +37,10 @@ class Tuning:
     kubeadm_timeouts: Mapping[str, str] = field(default_factory=dict)
     kubelet: Mapping[str, str] = field(default_factory=dict)
     probes: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    skipped_phases: tuple[str, ...] = ()
+    key_exchange: str | None = None
+    linger: bool = False
+    boot_poll: float = 1.0
 
 
 _NORMAL = Tuning(
@@ -51,6 +55,7 @@ _NORMAL = Tuning(
     addon=600,
     balancer_check=2,
     advert=1,
+    boot_poll=0.2,
 )
 
 # For guests that are slow for any reason: everything is given more time, and nothing else changes.
@@ -112,6 +117,12 @@ _SLOW_EMULATED = replace(
     watch_progress="10m",
     # etcd warns of every slow request, and writing those warnings slows the next.
     etcd_args={**_SLOW.etcd_args, "log-level": "error"},
+    # This phase restarts the kubelet while the control plane is at its busiest. A script does its other work.
+    skipped_phases=("kubelet-finalize",),
+    # OpenSSH's post-quantum default takes seconds on an emulated CPU.
+    key_exchange="curve25519-sha256",
+    # The SSH user's service manager keeps running, so that no login has to wait for it to start.
+    linger=True,
 )
 
 

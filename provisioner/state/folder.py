@@ -49,7 +49,12 @@ class Folder:
     def host_key(self, node: str) -> Path:
         return self.nodes / f"{node}.host_key"
 
+    def variables(self, node: str) -> Path:
+        """The node's variables for the Ansible roles."""
+        return self.nodes / f"{node}.yml"
+
     def installer(self, node: str) -> Path:
+        """Where the first release kept a script with the node's files."""
         return self.nodes / f"{node}.sh"
 
     def read(self) -> State | None:

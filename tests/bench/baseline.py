@@ -25,11 +25,12 @@ from provisioner.deploy.phases.machines import MACHINES
 from provisioner.deploy.phases.network import NETWORK
 from provisioner.deploy.phases.ready import READY
 from provisioner.guest import seed
+from provisioner.guest.recipe import recipe_version
 from provisioner.host.settings import load_settings
 from provisioner.hypervisor import images
 from provisioner.images import builder, image_cache, prune, sources
 from provisioner.plan.changes import Change
-from provisioner.plan.images import RECIPE, image_digest
+from provisioner.plan.images import image_digest
 from provisioner.plan.model.records import Image
 from provisioner.session.session import open_session
 from tests.bench.clusters import NAME, SPEC, own_cluster
@@ -67,12 +68,12 @@ def measure(folder, figures):
 @contextmanager
 def _stock_image(session, recipe, base):
     """The cloud image as it was downloaded, under a name that no cluster file can ask for."""
-    digest = image_digest("stock", recipe.sources)
+    digest = image_digest(recipe_version(), "stock", recipe.sources)
 
     def fill(pool):
         with base.open("rb") as file:
             image_cache.upload(session, pool, images.disk_name(digest), file, base.stat().st_size)
-        return Image(digest, "stock", recipe.kubernetes, RECIPE, now(), base.stat().st_size, {})
+        return Image(digest, "stock", recipe.kubernetes, recipe_version(), now(), base.stat().st_size, {})
 
     try:
         yield image_cache.add(session, digest, fill)

@@ -5,8 +5,7 @@
   gather_facts: false
   strategy: free
   roles:
-    - ../../playbooks/roles/packages
-    - ../../playbooks/roles/kubernetes
+    - node_image
   tasks:
     - name: Load the kernel's modules and settings, as a boot would # noqa: command-instead-of-module
       ansible.builtin.raw: systemctl restart systemd-modules-load systemd-sysctl

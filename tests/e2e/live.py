@@ -1,11 +1,13 @@
 """A deployed cluster, as the tests drive it."""
 
 import json
+import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import provisioner
+from provisioner.guest.ansible import PLAYBOOKS
 from provisioner.waiting import Deadline
 from tests.support.host import volumes
 from tests.support.programs import PROVISIONER, background, cli, cli_json, eventually, run, virsh
@@ -107,6 +109,19 @@ class Live:
 
     def ssh(self, node, command, **options):
         return run("ssh", "-F", self.folder / "ssh_config", node, command, **options).stdout.strip()
+
+    def play(self, *arguments):
+        """Plain ansible-playbook, as an admin runs it. Returns its output."""
+        settings = {"ANSIBLE_HOME": str(self.home.parent / "ansible"), "ANSIBLE_TIMEOUT": "60"}
+        environment = os.environ | settings | {"ANSIBLE_SSH_ARGS": "-o ControlMaster=no"}
+        words = [PLAYBOOKS / word if word.endswith(".yml") else word for word in arguments]
+        return run(
+            "ansible-playbook", "-i", self.folder / "inventory.yml", *words, env=environment, cwd="/"
+        ).stdout
+
+    def has_not_drifted(self):
+        output = self.play("configure.yml", "--check", "--diff")
+        assert set(re.findall(r" changed=(\d+) ", output)) == {"0"}, output
 
     def boot_ids(self, *nodes):
         return [self.ssh(node, "cat /proc/sys/kernel/random/boot_id") for node in nodes]

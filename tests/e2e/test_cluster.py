@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import stat
 from ipaddress import IPv4Address
 
@@ -11,7 +12,7 @@ from cryptography import x509
 import provisioner
 from tests.e2e.live import SECRET
 from tests.support import host
-from tests.support.programs import HOSTILE, ROOT, eventually, run, virsh
+from tests.support.programs import HOSTILE, eventually, virsh
 from tests.support.requests import serving_request
 
 
@@ -105,7 +106,11 @@ def test_no_key_or_token_is_left_in_sight(cluster):
     texts = [log.read_text(errors="replace") for log in (cluster.folder / "logs").iterdir()]
     assert any("Run kubeadm" in text for text in texts)
     texts += [virsh("dumpxml", node["vm"]) for node in cluster.status()["nodes"]]
-    texts += [virsh("net-dumpxml", "provisioner.e2e"), cluster.ssh("worker1", "sudo journalctl -t sudo")]
+    texts += [
+        virsh("net-dumpxml", "provisioner.e2e"),
+        cluster.ssh("worker1", "sudo journalctl -t sudo"),
+        cluster.ssh("cp1", "sudo journalctl -g PRIVATE || :"),
+    ]
     assert [found for text in texts for found in SECRET.findall(text)] == []
     assert cluster.get("secrets", "-n", "kube-system")["items"] == []
     assert cluster.ssh("worker1", "sudo ls /run/provisioner") == ""
@@ -130,16 +135,30 @@ def test_a_second_deploy_changes_nothing_and_says_so(cluster):
 
 
 def test_the_playbooks_run_under_plain_ansible_and_change_nothing(cluster):
-    playbooks = [ROOT / "playbooks" / name for name in ("configure.yml", "init.yml", "join.yml")]
-    environment = {
-        **os.environ,
-        "ANSIBLE_HOME": str(cluster.home.parent / "ansible"),
-        "ANSIBLE_TIMEOUT": "60",
-    }
-    environment["ANSIBLE_SSH_ARGS"] = "-o ControlMaster=no"
-    inventory = cluster.folder / "inventory.yml"
-    recap = run("ansible-playbook", "-i", inventory, *playbooks, env=environment).stdout.splitlines()[-3:-1]
-    assert all("changed=0" in line and "failed=0" in line for line in recap), recap
+    output = cluster.play("configure.yml", "init.yml", "join.yml")
+    assert re.findall(r" changed=(\d+) ", output)[-2:] == ["0", "0"], output
+
+
+def test_an_edit_on_a_node_shows_as_drift_and_its_repair_reloads_haproxy_alone(cluster):
+    def services():
+        """When each unit last started, and all that systemd has reloaded."""
+        units = "containerd kubelet haproxy keepalived provisioner-masquerade"
+        started = cluster.ssh("cp1", f"systemctl show -p InvocationID {units}")
+        reloads = cluster.ssh("cp1", "sudo journalctl -o cat _PID=1 | grep ^Reloading || :").splitlines()
+        return started, reloads
+
+    cluster.has_not_drifted()
+    cluster.ssh("cp1", "sudo sed -i 's/maxconn 8192/maxconn 77/' /etc/haproxy/haproxy.cfg")
+    started, reloads = services()
+    assert "-    maxconn 77\n+    maxconn 8192\n" in cluster.play("configure.yml", "--check", "--diff")
+    assert "maxconn 77" in cluster.ssh("cp1", "cat /etc/haproxy/haproxy.cfg")
+    assert services() == (started, reloads)
+
+    cluster.play("configure.yml")
+    started_now, reloads_now = services()
+    [reload] = reloads_now[len(reloads) :]
+    assert (started_now, "haproxy" in reload) == (started, True)
+    cluster.has_not_drifted()
 
 
 def test_deploy_changes_labels_and_taints_and_leaves_those_of_others(cluster):

@@ -42,6 +42,7 @@ def grow_to_three(live):
     dns = live.get("pods", "-n", "kube-system", "-l", "k8s-app=kube-dns")["items"]
     assert len({pod["spec"].get("nodeName") for pod in dns}) == 2
     assert "server cp3" in live.ssh("cp1", "cat /etc/haproxy/haproxy.cfg")
+    live.has_not_drifted()
 
 
 def shrink_to_one(live):
@@ -54,6 +55,7 @@ def shrink_to_one(live):
     print(live.deploy("--yes").stdout)
     live.consists_of("cp1")
     assert "cp3" not in live.ssh("cp1", "cat /etc/haproxy/haproxy.cfg")
+    live.has_not_drifted()
     assert "nothing changed" in live.deploy().stdout
 
 

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from tests.support import host, released
-from tests.support.programs import HOSTILE, run
+from tests.support.programs import HOSTILE, background, run
 from tests.support.texts import LIST_OF_DEFINITIONS, tree
 
 # Releases before `--pace` stretch the elections in the lab, which would only make this test wait.
@@ -82,6 +82,9 @@ def test_a_released_cluster_with_its_snapshot_and_image_is_opened_grown_and_remo
     grown = live.deploy_with("--set", "workers.count=2", addons=SPEC["addons"][:1])
     assert "baking" not in grown.stderr
     live.consists_of("cp1", "worker1", "worker2")
+    assert " changed=0 " in live.play("configure.yml", "--check", "--limit", "worker2")
+    live.play("configure.yml")
+    live.has_not_drifted()
     assert "deletionTimestamp" not in live.get("crd", "widgets.example.com")["metadata"]
     assert live.get("widgets")["items"]
     live.kubectl("delete", "configmap", "ledger")
@@ -95,3 +98,18 @@ def test_a_released_cluster_with_its_snapshot_and_image_is_opened_grown_and_remo
     assert image not in [within(image, each) for each in live.json("image", "list")]
     assert within(image, live.json("image", "import", "node.tar")) == image
     (live.home / "node.tar").unlink()
+
+
+@pytest.mark.parametrize("release", released.RELEASES)
+def test_a_deploy_that_a_release_began_is_finished_and_upgraded(release, unbaked, own, tmp_path):
+    live = own("begun", os=unbaked, kubernetes="1.33.4", workers=1, kubeadm=SPEC["kubeadm"])
+    program = released.command(released.unpack(release, tmp_path))
+    run(*program, "image", "build", "cluster.yml", cwd=live.home, env=without_terminals(tmp_path / "bin"))
+    with background(*program, "deploy", "cluster.yml", cwd=live.home) as job:
+        job.wait_for("cp1: run kubeadm")
+        job.kill()
+    assert "baking" not in live.deploy().stderr
+    live.consists_of("cp1", "worker1")
+    live.has_not_drifted()
+    assert live.json("upgrade", "begun", "1.34.3", "--yes")["state"] == "ready"
+    live.has_not_drifted()

@@ -29,6 +29,7 @@ def test_etcd_and_the_balancer_run_on_vms_of_their_own(own):
         httpx.get(f"https://{status['nodes'][1]['address']}:2379/version", verify=trusting, trust_env=False)
     live.runs_a_new_pod("fresh")
     live.check_backup_and_restore()
+    live.has_not_drifted()
     assert "only copy" in live.cli("replace", live.name, "etcd1", "--yes", status=2).stderr
 
 

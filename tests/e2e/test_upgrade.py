@@ -39,6 +39,7 @@ def check_upgraded(live):
     eventually(lambda: images(live) == {f"v{NEW}"}, "kube-proxy has been rolled out")
     assert not [node for node in live.get("nodes")["items"] if node["spec"].get("unschedulable")]
     assert all("<serial>node-image" not in virsh("dumpxml", node["vm"]) for node in status["nodes"])
+    live.has_not_drifted()
 
 
 def test_a_workload_and_its_data_outlive_an_upgrade_even_one_that_is_killed(own):

@@ -6,8 +6,8 @@ from pathlib import Path
 from uuid import UUID
 
 from provisioner import ClusterSpec
+from provisioner.guest.recipe import recipe_version
 from provisioner.plan import differences
-from provisioner.plan.images import RECIPE
 from provisioner.plan.model import names
 from provisioner.plan.model.records import Image, NodeRecord
 from provisioner.plan.model.request import Request
@@ -16,7 +16,7 @@ from provisioner.plan.planner import make_plan
 
 NOW = datetime(2030, 1, 1, tzinfo=timezone.utc)
 HOST = SeenHost(cpus=64, memory=1 << 40)
-IMAGE = Image("0" * 16, "debian-13", "1.34.3", RECIPE, NOW, 1, {})
+IMAGE = Image("0" * 16, "debian-13", "1.34.3", recipe_version(), NOW, 1, {})
 REQUEST = Request(UUID(int=1), Path("/clusters/test1"), "ana", NOW, "kvm", IMAGE)
 
 

@@ -39,7 +39,7 @@ def wait_for_ssh(shells: Shells, waiter: Waiter, report: Reporter, vms: Sequence
         for vm in vms:
             report.say("waiting for SSH", vm.name)
         try:
-            waiter.deadline.or_within(waiter.tuning.boot).wait(pending)
+            waiter.deadline.or_within(waiter.tuning.boot).wait(pending, waiter.tuning.boot_poll)
         except (DeadlineError, GuestError) as error:
             error.node = error.node or waiting[0].name
             error.log = consoles.log_of(error.node)

@@ -4,30 +4,40 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from provisioner.cluster import folder_files
 from provisioner.cluster.remote.vms import vms_of
 from provisioner.deploy.phase import Changes, Phase
 from provisioner.deploy.run import Run
-from provisioner.guest import node_files
+from provisioner.guest import digests
 from provisioner.plan.changes import Change
 from provisioner.plan.cluster import Plan
 from provisioner.plan.model.records import Role
 from provisioner.plan.nodes import Node
-from provisioner.state import files
 from provisioner.state.model import State
+
+# The playbook that updates running nodes, by the state's field that has the digest of what it writes.
+_UPDATES = {"balanced": "update-balancers.yml", "runtime": "update-registries.yml"}
 
 
 def configure(run: Run) -> Changes:
-    plan, playbooks = run.plan, run.guests.playbooks
+    plan, mirror, jump = run.plan, run.state().mirror, run.session.site.jump
     stale = _stale_digests(plan, run.state())
-    old = _ready_holders(plan, stale)
     run.update(**dict.fromkeys(stale))
-    for node in old:
-        live = node_files.live_files(plan, node, run.state().mirror)
-        files.write(run.folder.installer(node.name), node_files.installer(live))
     # The old nodes go first. Otherwise a new balancer would hear from no peer, and take the API address.
-    for nodes in filter(None, [old, run.new_nodes]):
-        yield from (Change("configure", "node", node.name) for node in nodes)
-        playbooks.run("configure.yml", vms_of(nodes), plan.tuning.kubeadm)
+    plays = [(_UPDATES[key], _ready_holders(plan, [key])) for key in stale] + [
+        ("configure.yml", run.new_nodes)
+    ]
+    yield from (
+        Change("configure", "node", node.name) for node in (*_ready_holders(plan, stale), *run.new_nodes)
+    )
+    folder_files.prepare_roles(plan, mirror, jump, run.new_nodes)
+    try:
+        for playbook, nodes in plays:
+            if nodes:
+                run.guests.playbooks.run(playbook, vms_of(nodes), plan.tuning.kubeadm)
+    finally:
+        # kubeadm's input holds only for a new node. An admin's later run of the playbook must not apply it.
+        folder_files.prepare_roles(plan, mirror, jump)
     missed = [key for key in stale if any(node.name in plan.resting for node in _holders(plan, key))]
     run.update(**{key: digest for key, digest in stale.items() if key not in missed})
 
@@ -37,18 +47,18 @@ def outdated_nodes(plan: Plan, state: State) -> list[Node]:
     return _ready_holders(plan, _stale_digests(plan, state))
 
 
-def _ready_holders(plan: Plan, digests: Iterable[str]) -> list[Node]:
-    holders = [node for key in digests for node in _holders(plan, key)]
+def _ready_holders(plan: Plan, keys: Iterable[str]) -> list[Node]:
+    holders = [node for key in keys for node in _holders(plan, key)]
     return [node for node in plan.awake if node.provisioned and node in holders]
 
 
 def _stale_digests(plan: Plan, state: State) -> dict[str, str]:
     """By the state's field, the digests that it should have and has not."""
-    digests = {
-        "balanced": node_files.balancer_digest(plan),
-        "runtime": node_files.runtime_digest(plan, state.mirror),
+    wanted = {
+        "balanced": digests.of_balancers(plan),
+        "runtime": digests.of_registries(plan, state.mirror),
     }
-    return {key: digest for key, digest in digests.items() if getattr(state, key) != digest}
+    return {key: digest for key, digest in wanted.items() if getattr(state, key) != digest}
 
 
 def _holders(plan: Plan, digest: str) -> tuple[Node, ...]:

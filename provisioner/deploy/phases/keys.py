@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from pathlib import Path
 
 from provisioner.cluster import folder_files
 from provisioner.cluster.remote.vms import vms_of
 from provisioner.deploy.phase import Changes, Phase
 from provisioner.deploy.run import Run
-from provisioner.guest import node_files
 from provisioner.plan.changes import Change
 from provisioner.state import files, hook_files
 from provisioner.state.credentials import keys, kubeconfigs, pki
@@ -25,12 +23,9 @@ def write(run: Run) -> Changes:
     for path in (folder.key, *(folder.host_key(vm.name) for vm in vms_of([*plan.leaving, *plan.nodes]))):
         keys.ssh_key(path)
     pki.ensure(folder.pki)
-    contents: dict[Path, str | bytes] = {**folder_files.contents(plan, run.session.site.jump)}
-    for node in (node for node in plan.nodes if not node.provisioned):
-        everything = node_files.node_files(
-            plan, node, run.state().mirror, folder_files.certificates_for(plan, node)
-        )
-        contents[folder.installer(node.name)] = node_files.installer(everything)
+    contents = folder_files.role_variables(plan, run.state().mirror) | folder_files.contents(
+        plan, run.session.site.jump
+    )
     for path, content in contents.items():
         if files.write(path, content):
             yield Change("write", "file", str(path))

@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 
 from provisioner import ClusterSpec, load
+from provisioner.guest.recipe import recipe_version
 from provisioner.hypervisor import images, snapshots
 from provisioner.plan.images import image_digest, newest_fit
 from provisioner.plan.model.records import Place, Role, SnapshotPart
@@ -63,10 +64,10 @@ def test_an_images_manifest_is_read_whole(release, later):
 
 
 def test_a_cached_or_exported_image_is_still_accepted(release):
-    """Before RECIPE is raised, `image import` and `newest_fit` must learn to take the released recipes."""
+    """The recipe of each release must be in RELEASED_RECIPES."""
     image = images.image_of(json.loads((release.stored / "image.json").read_text()))
-    assert image.digest == image_digest(f"{image.os}/{image.kubernetes}", image.sources)
-    assert newest_fit([image], "debian-13", "stable") == image
+    assert image.digest == image_digest(image.recipe, f"{image.os}/{image.kubernetes}", image.sources)
+    assert newest_fit([image], "debian-13", "stable", recipe_version()) == image
 
 
 @pytest.mark.parametrize("later", [{}, {"later": 1}])

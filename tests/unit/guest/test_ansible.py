@@ -1,7 +1,6 @@
 """The real ansible-runner, with playbooks that run on this machine."""
 
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -13,6 +12,7 @@ import pytest
 from provisioner import DeadlineError, GuestError
 from provisioner.config.distributions import DISTRIBUTIONS
 from provisioner.guest import ansible, login_files
+from provisioner.plan.tuning import tuning_for
 from provisioner.waiting import Deadline
 from tests.support.programs import HOSTILE, eventually, working_for
 
@@ -75,15 +75,23 @@ def test_openssh_reads_awkward_paths_as_written():
 ROCKY = "[baseos]\nmirrorlist=https://a.test/list?repo=BaseOS\n#baseurl=http://b.test/$contentdir/os/\n"
 
 
-def test_repositories_are_sent_to_the_mirror(tmp_path):
-    repository = tmp_path / "etc/yum.repos.d/rocky.repo"
-    repository.parent.mkdir(parents=True)
-    (tmp_path / "var/lib").mkdir(parents=True)
-    repository.write_text(ROCKY)
-    script = (ansible.PLAYBOOKS / "roles/packages/files/use-mirror.sh").read_text()
-    script = script.replace(" /etc/", f" {tmp_path}/etc/").replace(" /var/", f" {tmp_path}/var/")
-    edits = DISTRIBUTIONS["rocky-9"].repository_edits
-    subprocess.run(
-        ["sh", "-c", script, "sh", "http://m.test/a&b", *edits], check=True, env={"PATH": os.defpath}
+def test_repositories_are_sent_to_the_mirror(play, tmp_path):
+    template = ansible.PLAYBOOKS / "roles/packages/templates/mirror.sed.j2"
+    values = {
+        "packages_mirror": "http://m.test/a&b|c\\d",
+        "packages_repository_edits": DISTRIBUTIONS["rocky-9"].repository_edits,
+    }
+    play({"template": {"src": str(template), "dest": str(tmp_path / "script")}}, variables=values)
+    edited = subprocess.check_output(["sed", "-E", "-f", tmp_path / "script"], input=ROCKY, text=True)
+    assert edited == "[baseos]\nbaseurl=http://m.test/a&b|c\\d/b.test/$contentdir/os/\n"
+
+
+@pytest.mark.parametrize(
+    ("accel", "pace", "pinned"),
+    [("kvm", "auto", False), ("kvm", "slow", False), ("tcg", "normal", False), ("tcg", "auto", True)],
+)
+def test_only_slow_emulation_chooses_the_key_exchange(accel, pace, pinned):
+    config = login_files.ssh_config(
+        {}, "kube", Path("key"), Path("known"), (), tuning_for(accel, pace).key_exchange
     )
-    assert repository.read_text() == "[baseos]\nbaseurl=http://m.test/a&b/b.test/$contentdir/os/\n"
+    assert ("KexAlgorithms" in config) == pinned

@@ -1,24 +1,21 @@
 import io
-import json
-import subprocess
-import tarfile
 from dataclasses import replace
 
 import pycdlib
 import pytest
 import yaml
 
-from provisioner.guest import kubeadm, node_files, seed
+from provisioner.guest import digests, kubeadm, seed, variables
 from provisioner.kube import node_labels
-from tests.support.plans import REQUEST, plan
+from tests.support.plans import IMAGE, REQUEST, plan
 from tests.support.programs import HOSTILE
 
 EMULATED = replace(REQUEST, accel="tcg")
 
 
 def documents(found, index=0):
-    files = node_files.node_files(found, found.nodes[index], None, {"ca.key": b"secret"})
-    return {d["kind"]: d for d in yaml.safe_load_all(files["/etc/kubernetes/kubeadm-config.yaml"])}
+    text = variables.kubeadm_input(found, found.nodes[index], {})["kubeadm_configuration"]
+    return {d["kind"]: d for d in yaml.safe_load_all(text)}
 
 
 def test_kvm_keeps_kubeadms_defaults_and_emulation_stretches_them():
@@ -50,8 +47,12 @@ def test_extra_names_join_ours():
 
 
 def test_phases_that_the_file_skips_join_ours():
-    found = plan(kubeadm={"InitConfiguration": {"skipPhases": ["addon/kube-proxy"]}})
-    assert documents(found)["InitConfiguration"]["skipPhases"] == ["kubelet-finalize", "addon/kube-proxy"]
+    theirs = {"InitConfiguration": {"skipPhases": ["addon/kube-proxy"]}}
+    skipped = [
+        documents(plan(request=r, kubeadm=theirs))["InitConfiguration"]["skipPhases"]
+        for r in (REQUEST, EMULATED)
+    ]
+    assert skipped == [["addon/kube-proxy"], ["kubelet-finalize", "addon/kube-proxy"]]
 
 
 @pytest.mark.parametrize("baked", [True, False])
@@ -72,29 +73,10 @@ def test_free_text_stays_text():
     assert flag["value"] == HOSTILE + "\n---\n"
 
 
-def test_a_worker_gets_no_balancer():
-    found = plan(workers=1)
-    files = node_files.node_files(found, found.nodes[1], None, {})
-    assert not [path for path in files if "pki" in path or "haproxy" in path]
-    assert list(documents(found, 1)) == ["JoinConfiguration"]
-
-
 def test_without_a_pod_network_ranges_are_left_to_kubernetes():
     found = plan(network={"cni": "none"})
     assert documents(found)["ClusterConfiguration"]["controllerManager"]["extraArgs"] == []
-    assert not [path for path in node_files.node_files(found, found.nodes[0], None, {}) if "cni" in path]
-
-
-@pytest.mark.parametrize("request_", [REQUEST, EMULATED])
-def test_the_archive_is_repeatable_its_keys_private_and_its_scripts_valid(request_):
-    found = plan(request=request_)
-    files = node_files.node_files(found, found.nodes[0], "http://mirror.test", {"ca.key": b"secret"})
-    assert node_files.archive(files) == node_files.archive(dict(files))
-    with tarfile.open(fileobj=io.BytesIO(node_files.archive(files))) as tar:
-        assert tar.getmember("etc/provisioner/pki/ca.key").mode == 0o600
-        scripts = [tar.extractfile(entry).read() for entry in tar if entry.mode == 0o755]
-    assert [subprocess.run(["sh", "-n"], input=script).returncode for script in scripts] == [0, 0, 0]
-    assert json.loads(files["/etc/cni/net.d/10-provisioner.conflist"])["plugins"][0]["type"] == "ptp"
+    assert "pod_network_node_range" not in variables.of_node(found, found.nodes[0], None, "")
 
 
 def test_the_seed_routes_every_other_slot_and_keeps_text_as_text():
@@ -135,46 +117,87 @@ def test_marks_that_we_set_are_removed_and_those_of_others_stay():
 @pytest.mark.parametrize(("count", "checked"), [(1, False), (3, True)])
 def test_a_lone_api_server_is_never_cut_off_for_being_slow(count, checked):
     found = plan(control_plane=count)
-    config = node_files.balancer_files(found, found.nodes[0])["/etc/haproxy/haproxy.cfg"]
-    assert (b"shutdown-sessions" in config) == checked
+    config = digests.balancer_files(found, found.nodes[0])["/etc/haproxy/haproxy.cfg"]
+    assert ("shutdown-sessions" in config) == checked
 
 
 def test_a_mirrors_path_and_login_stay_within_their_lines():
     login = {"url": "https://m.test/v2/team", "username": "ana", "password": HOSTILE}
     found = plan(registry_mirrors={"a.test:5000": login})
-    files = node_files.live_files(found, found.nodes[0], None)
-    hosts = files["/etc/containerd/certs.d/a.test:5000/hosts.toml"].decode()
+    files = digests.registry_files(found, None)
+    hosts = files["/etc/containerd/certs.d/a.test:5000/hosts.toml"]
     assert ("override_path" in hosts, len(hosts.splitlines())) == (True, 6)
 
 
-def every_file(request):
+def test_a_worker_gets_no_balancer_and_no_keys():
+    found = plan(workers=1)
+    assert not [name for name in variables.of_node(found, found.nodes[1], None, "") if "balancer" in name]
+    assert list(documents(found, 1)) == ["JoinConfiguration"]
+
+
+def every_variable(request):
     found = plan(request=request, workers=1, etcd={"count": 1})
-    return {node.name: node_files.node_files(found, node, None, {}) for node in found.nodes}
+    return [
+        variables.of_node(found, n, None, "") | variables.kubeadm_input(found, n, {}) for n in found.nodes
+    ]
 
 
 def test_the_normal_pace_gives_the_same_files_under_emulation_as_under_kvm():
-    assert every_file(replace(EMULATED, pace="normal")) == every_file(REQUEST)
+    assert every_variable(replace(EMULATED, pace="normal")) == every_variable(REQUEST)
 
 
 def test_the_slow_pace_under_kvm_stretches_timings_and_does_nothing_for_emulation():
-    def text(request):
-        nodes = every_file(request).values()
-        return "".join(path + data.decode() for files in nodes for path, data in files.items())
-
-    slow, emulated = text(replace(REQUEST, pace="slow")), text(EMULATED)
+    slow, emulated = str(every_variable(replace(REQUEST, pace="slow"))), str(every_variable(EMULATED))
     for stretched in (
         "leader-elect-lease",
         "heartbeat-interval",
         "startupProbe",
-        "advert_int 3",
-        "timeout connect 10s",
+        "advert_interval': 3",
+        "check_interval': 10",
     ):
         assert stretched in slow
-    for measure in ("TimerSlack", "GOGC", "ECDSA", "250m", "watch-progress", "count-metric", "log-level"):
+    for measure in (
+        *("emulation_", "kubelet-finalize", "GOGC", "ECDSA", "250m"),
+        *("watch-progress", "count-metric", "log-level"),
+    ):
         assert measure in emulated
         assert measure not in slow
 
 
-def test_the_kubelet_of_an_etcd_vm_takes_extra_arguments():
-    unit = every_file(REQUEST)["etcd1"]["/etc/systemd/system/kubelet.service.d/standalone.conf"]
-    assert unit.endswith(b" $KUBELET_EXTRA_ARGS\n")
+MIRRORS = {
+    "a.test:5000": {"url": "https://m.test/v2/team", "username": "ana", "password": "é&"},
+    "docker.io": "https://hub.test",
+}
+PROXY = {"https": "http://proxy.test:3128", "no_proxy": ["b.test"]}
+
+
+@pytest.mark.parametrize(
+    ("request_", "keys", "mirror", "released"),
+    [
+        (REQUEST, {}, None, ["2d38493a65a0c902", "87cdc60288ce1945"]),
+        (
+            EMULATED,
+            {"control_plane": 3, "addons": ["traefik"]},
+            "http://mirror.test",
+            ["a51241caddcaae6c", "92c5dba6fc1ab870"],
+        ),
+        (
+            REQUEST,
+            {"control_plane": 2, "load_balancer": 2, "registry_mirrors": MIRRORS, "proxy": PROXY},
+            "http://mirror.test/é",
+            ["7a9226c495979dba", "912276f32230fa34"],
+        ),
+    ],
+)
+def test_the_stored_digests_are_those_of_the_first_release(request_, keys, mirror, released):
+    """Change these only if every existing cluster is meant to get new files at its next deploy."""
+    found = plan(request=request_, **keys)
+    assert [digests.of_balancers(found)[:16], digests.of_registries(found, mirror)[:16]] == released
+
+
+@pytest.mark.parametrize(
+    ("image", "fresh"), [(IMAGE, True), (replace(IMAGE, recipe=1), False), (None, False)]
+)
+def test_only_an_image_of_todays_recipe_is_trusted_to_have_the_baked_files(image, fresh):
+    found = replace(plan(), image=image)
+    assert variables.of_new_node(found, found.nodes[0], {})["base_image_is_fresh"] is fresh

@@ -7,7 +7,7 @@ from uuid import UUID
 import pytest
 import yaml
 
-from provisioner.guest import kubeadm, node_files
+from provisioner.guest import digests, kubeadm, variables
 from provisioner.kube import coredns, kube_proxy
 from provisioner.plan.model.records import Role
 from tests.support.plans import REQUEST, plan, replan
@@ -15,15 +15,20 @@ from tests.support.plans import REQUEST, plan, replan
 HAPROXY, KEEPALIVED = "/etc/haproxy/haproxy.cfg", "/etc/keepalived/keepalived.conf"
 
 
+def node(found, name):
+    return next(node for node in found.nodes if node.name == name)
+
+
 def files(found, name):
-    [node] = [node for node in found.nodes if node.name == name]
-    return {path: data.decode() for path, data in node_files.node_files(found, node, None, {}).items()}
+    return digests.balancer_files(found, node(found, name))
+
+
+def kubeadm_input(found, name):
+    return variables.kubeadm_input(found, node(found, name), {})
 
 
 def config(found, name):
-    return {
-        d["kind"]: d for d in yaml.safe_load_all(files(found, name)["/etc/kubernetes/kubeadm-config.yaml"])
-    }
+    return {d["kind"]: d for d in yaml.safe_load_all(kubeadm_input(found, name)["kubeadm_configuration"])}
 
 
 def peers(found, name):
@@ -36,7 +41,11 @@ def test_only_the_first_node_of_a_new_cluster_initialises():
     assert "controlPlane" in config(first, "cp2")["JoinConfiguration"]
     again = replan(first, control_plane=3, lost=["cp1"], request={"replace": frozenset({"cp1"})})
     assert list(config(again, "cp1")) == ["JoinConfiguration"]
-    assert "kubeadm init --config" not in files(again, "cp1")["/usr/local/sbin/provisioner-kubeadm"]
+    assert [kubeadm_input(first, name)["kubeadm_action"] for name in ("cp1", "cp2")] == [
+        "init",
+        "join-control-plane",
+    ]
+    assert kubeadm_input(again, "cp1")["kubeadm_action"] == "join-control-plane"
 
 
 def test_an_election_is_among_the_clusters_own_nodes_and_a_leaver_takes_part_until_it_is_gone():
@@ -44,8 +53,8 @@ def test_an_election_is_among_the_clusters_own_nodes_and_a_leaver_takes_part_unt
     others = [str(node.address) for node in first.control_plane[1:]]
     assert peers(first, "cp1") == peers(replan(first, workers=1), "cp1") == others
     assert "check_unicast_src" in files(first, "cp1")[KEEPALIVED]
-    assert node_files.balancer_digest(first) == node_files.balancer_digest(replan(first, control_plane=3))
-    assert node_files.balancer_digest(first) != node_files.balancer_digest(replan(first, control_plane=5))
+    assert digests.of_balancers(first) == digests.of_balancers(replan(first, control_plane=3))
+    assert digests.of_balancers(first) != digests.of_balancers(replan(first, control_plane=5))
     neighbour = plan(request=replace(REQUEST, uuid=UUID(int=2)), name="other", control_plane=3)
     assert not set(peers(neighbour, "cp1")) & set(others)
 
@@ -53,7 +62,7 @@ def test_an_election_is_among_the_clusters_own_nodes_and_a_leaver_takes_part_unt
 def test_dedicated_vms_take_the_duties_off_the_control_plane():
     tuned = {"ClusterConfiguration": {"etcd": {"local": {"extraArgs": {"snapshot-count": "5"}}}}}
     found = plan(control_plane=2, etcd=3, load_balancer=2, kubeadm=tuned)
-    assert HAPROXY not in files(found, "cp1")
+    assert "load_balancer_servers" not in variables.of_node(found, node(found, "cp1"), None, "")
     assert files(found, "lb1")[HAPROXY].count("\n    server cp") == 2
     assert peers(found, "lb1") == [str(found.having(Role.LOAD_BALANCER)[1].address)]
     [(where, etcd)] = config(found, "cp1")["ClusterConfiguration"]["etcd"].items()
@@ -104,11 +113,3 @@ def test_only_an_older_stock_kube_proxy_is_behind(image, behind):
         "spec": {"template": {"spec": {"containers": [{"image": f"registry.example/{image}"}]}}}
     }
     assert kube_proxy.is_behind(Mock(get=Mock(return_value=found)), "1.34.10") is behind
-
-
-def test_a_control_plane_node_tries_a_join_once_and_only_when_invited():
-    found = plan(control_plane=2, workers=1)
-    scripts = {
-        name: files(found, name)["/usr/local/sbin/provisioner-kubeadm"] for name in ("cp1", "cp2", "worker1")
-    }
-    assert [name for name, text in scripts.items() if "tries=1\n" in text and "trap " in text] == ["cp2"]

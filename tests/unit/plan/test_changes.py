@@ -133,13 +133,22 @@ def test_a_worker_too_small_for_pods_gets_a_warning():
     assert plan(workers={"count": 2, "memory": "768MiB"}).warnings == ()
 
 
+def test_an_image_of_a_released_recipe_is_taken_unless_there_is_one_of_todays():
+    released = replace(IMAGE, recipe=1, created=IMAGE.created.replace(year=2031))
+    assert newest_fit([released], "debian-13", "stable", IMAGE.recipe) == released
+    assert newest_fit([released, IMAGE], "debian-13", "stable", IMAGE.recipe) == IMAGE
+
+
 def test_the_newest_image_that_fits_is_taken():
     images = [replace(IMAGE, kubernetes=version) for version in ("1.33.4", "1.34.10", "1.34.9", "1.3.99")]
     images += [
         replace(IMAGE, kubernetes="1.35.0", recipe=0),
         replace(IMAGE, kubernetes="1.35.0", os="rocky-9"),
     ]
-    found = {w: newest_fit(images, "debian-13", w) for w in ("stable", "1.33", "1.34.9", "1.3", "1.35")}
+    found = {
+        w: newest_fit(images, "debian-13", w, IMAGE.recipe)
+        for w in ("stable", "1.33", "1.34.9", "1.3", "1.35")
+    }
     assert [image and image.kubernetes for image in found.values()] == [
         "1.34.10",
         "1.33.4",

@@ -4,7 +4,7 @@ import pytest
 
 from provisioner import ConfigError
 from provisioner.config.presets import PRESETS
-from provisioner.guest import node_files
+from provisioner.guest import digests
 from tests.support.plans import plan
 
 NETWORK = {"cidr": "10.5.0.0/24", "pods": "10.77.0.0/16"}
@@ -40,7 +40,7 @@ def test_metallb_gets_no_address_that_a_node_may_have():
 def test_the_balancers_lead_the_ingress_address_to_node_ports_within_the_clusters_range():
     kubeadm = {"ClusterConfiguration": {"apiServer": {"extraArgs": {"service-node-port-range": "2000-2050"}}}}
     found = plan(addons=["traefik"], network=NETWORK, kubeadm=kubeadm)
-    files = b"".join(node_files.balancer_files(found, found.nodes[0]).values()).decode()
+    files = "".join(digests.balancer_files(found, found.nodes[0]).values())
     assert all(text in files for text in ("10.5.0.3/32", "bind :80", "10.5.0.10:2049", "10.5.0.10:2050"))
     with pytest.raises(ConfigError, match="within 2000-2050"):
         plan(addons=[{"preset": "nginx", "node_ports": [31080, 31443]}], kubeadm=kubeadm)

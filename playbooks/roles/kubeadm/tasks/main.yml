@@ -1,13 +1,24 @@
 ---
-# Starting a unit that is already running waits for it, which is how a second deploy takes over.
-# No module, as starting Python would take the CPU from a control plane that needs it.
-- name: Run kubeadm
-  ansible.builtin.raw: |
-    [ -e /var/lib/provisioner/kubeadm-done ] && exit 0
-    log=/var/log/provisioner-kubeadm.log
-    systemctl start provisioner-kubeadm.service 2>/dev/null && exec cat $log
-    cat $log
-    grep -F '[ERROR ' $log || grep -iE -A4 '^error' $log || tail -n 5 $log
-    exit 1
-  register: kubeadm_run
-  changed_when: kubeadm_run.stdout | trim | length > 0
+# kubeadm reads its input once. Upgrades and renewals then change the node, so the input is not checked for drift.
+- name: Write kubeadm's files
+  file_set:
+    files: "{{ (input if kubeadm_action else []) + kubeadm_baked_files }}"
+  vars:
+    input: "{{ settings + patches + certificates + private_keys + ([kubelet] if kubeadm_action == 'etcd' else []) }}"
+    # Without `string`, ansible-core before 2.19 would take text that is JSON for data.
+    settings:
+      - path: /etc/provisioner/kubeadm.env
+        content: "{{ lookup('ansible.builtin.template', 'kubeadm.env.j2') }}"
+      - path: /etc/kubernetes/kubeadm-config.yaml
+        secret: "{{ kubeadm_configuration | string }}"
+    kubelet:
+      path: /etc/provisioner/kubelet.yaml
+      content: "{{ kubeadm_standalone_kubelet | string }}"
+    patches: >-
+      {{ kubeadm_patches | dict2items('path', 'content') | map('combine', {'folder': '/etc/kubernetes/patches'}) }}
+    # The script copies these to kubeadm's own folder before each try, because a reset empties that.
+    certificates: >-
+      {{ kubeadm_certificates | dict2items('path', 'content') | map('combine', {'folder': '/etc/provisioner/pki'}) }}
+    private_keys: >-
+      {{ kubeadm_keys | dict2items('path', 'secret') | map('combine', {'folder': '/etc/provisioner/pki'}) }}
+  notify: systemd

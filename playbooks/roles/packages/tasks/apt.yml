@@ -1,17 +1,20 @@
 ---
-# The apt module needs python3-apt, which a minimal image lacks, and reads the whole cache twice more.
+# The apt module would fetch the translations too, and could hide a repository's failure behind a missing package.
 # `apt-get update` does not wait for a lock that unattended upgrades may hold, hence the retries.
-- name: Install packages # noqa: command-instead-of-module
-  ansible.builtin.shell:
-    cmd: |
-      set -e
-      apt-get -q -o Acquire::Languages=none update --error-on=any
-      apt-get -q -o DPkg::Lock::Timeout=600 -o Dpkg::Options::=--force-unsafe-io \
-        install -y --no-install-recommends {{ packages_names | map('quote') | join(' ') }}
-  environment:
-    DEBIAN_FRONTEND: noninteractive
-  register: packages_apt
-  changed_when: "' 0 newly installed' not in packages_apt.stdout"
-  until: "'Could not get lock' not in packages_apt.stderr | default('')"
+- name: Update the list of packages # noqa: command-instead-of-module
+  ansible.builtin.command: apt-get -q -o Acquire::Languages=none update --error-on=any
+  register: packages_update
+  changed_when: "'Get:' in packages_update.stdout | default('')"
+  until: "'Could not get lock' not in packages_update.stderr | default('')"
   retries: 60
   delay: 10
+
+- name: Install packages
+  ansible.builtin.apt:
+    name: "{{ packages_names }}"
+    install_recommends: false
+    lock_timeout: 600
+    # A builder that crashes is thrown away, so dpkg need not sync each file.
+    dpkg_options: force-confdef,force-confold,force-unsafe-io
+    # The builder has no use for the services, so they are not started.
+    policy_rc_d: 101

@@ -1,8 +1,37 @@
 ---
-# This removes the login that Ansible uses, so it comes last. The script module would not do: it opens a
-# terminal, whose closing ends the connection once the user is gone, and then connects again to tidy up.
-- name: Seal the image
+- name: Stop containerd
+  ansible.builtin.systemd_service:
+    name: containerd
+    state: stopped
+
+# The unarchive module fails if there is no archive, as after a bake without a mirror.
+- name: Put the repository files back # noqa: command-instead-of-module
   ansible.builtin.command:
-    argv: [sh, -c, "{{ lookup('ansible.builtin.file', 'seal.sh') }}", seal.sh, "{{ seal_user }}"]
-    expand_argument_vars: false
+    cmd: tar -xPf /var/lib/provisioner-repositories.tar
+    removes: /var/lib/provisioner-repositories.tar
+
+- name: Delete the builder's own files
+  file_set:
+    remove: "{{ seal_leftovers }}"
+    files:
+      # systemd makes a new ID at boot when this is empty.
+      - path: /etc/machine-id
+        content: ""
+
+- name: Forget the builder's name
+  ansible.builtin.lineinfile:
+    path: /etc/hosts
+    regexp: ^127\.0\.1\.1
+    state: absent
+
+# Ansible cannot get in after any of the first three commands, so they are one task, and the last.
+- name: Seal the image
+  ansible.builtin.shell:
+    cmd: |
+      set -e
+      rm -f /etc/ssh/ssh_host_* /etc/sudoers.d/90-cloud-init-users
+      userdel --force {{ seal_user | quote }} 2>/dev/null
+      rm -rf /home/{{ seal_user | quote }}
+      fstrim / || :
+      sync
     removes: /home/{{ seal_user }}/.ssh

@@ -1,0 +1,3 @@
+---
+base_seed_folder: /run/provisioner-seed
+base_image_is_fresh: false

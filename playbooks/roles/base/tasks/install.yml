@@ -1,0 +1,11 @@
+---
+- name: Write the system's settings
+  file_set:
+    files: "{{ base_baked_files }}"
+  notify: systemd
+
+# ansible-core has no module that mounts. The mount is under /run, so it leaves no trace in the image.
+- name: Mount the seed disk # noqa: command-instead-of-module
+  ansible.builtin.command:
+    argv: [mount, -o, "ro,X-mount.mkdir", /dev/disk/by-label/cidata, "{{ base_seed_folder }}"]
+    creates: "{{ base_seed_folder }}/meta-data"

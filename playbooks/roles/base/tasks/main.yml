@@ -1,0 +1,12 @@
+---
+# cloud-init has done its part, and would only slow every later boot. What it wrote must reach the disk first.
+- name: Turn off cloud-init
+  ansible.builtin.raw: test -e /etc/cloud/cloud-init.disabled || { sync && touch /etc/cloud/cloud-init.disabled && echo done; }
+  register: base_cloud_init
+  changed_when: "'done' in base_cloud_init.stdout_lines"
+
+- name: Write the system's settings
+  file_set:
+    files: "{{ base_baked_files }}"
+  when: not base_image_is_fresh
+  notify: systemd

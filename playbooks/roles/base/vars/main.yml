@@ -1,0 +1,5 @@
+---
+base_baked_files:
+  - path: /etc/systemd/system.conf.d/provisioner.conf
+    content: "{{ lookup('ansible.builtin.file', 'shutdown.conf', rstrip=false) }}"
+    handlers: [systemd]

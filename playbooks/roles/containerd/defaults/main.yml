@@ -1,0 +1,3 @@
+---
+containerd_registries: []
+containerd_proxy: {}

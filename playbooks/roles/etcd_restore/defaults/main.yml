@@ -1,0 +1,2 @@
+---
+etcd_restore_folder: /var/lib/etcd

@@ -1,0 +1,8 @@
+---
+kubeadm_action: ""
+kubeadm_etcd_folder: /var/lib/etcd
+kubeadm_configuration: ""
+kubeadm_patches: {}
+kubeadm_certificates: {}
+kubeadm_keys: {}
+kubeadm_standalone_kubelet: ""

@@ -1,0 +1,2 @@
+---
+kubelet_standalone: false

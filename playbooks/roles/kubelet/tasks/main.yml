@@ -1,0 +1,10 @@
+---
+- name: Write the kubelet's files
+  file_set:
+    files: "{{ kubelet_baked_files + ([standalone] if kubelet_standalone else []) }}"
+  vars:
+    standalone:
+      path: /etc/systemd/system/kubelet.service.d/standalone.conf
+      content: "{{ lookup('ansible.builtin.file', 'standalone.conf', rstrip=false) }}"
+      handlers: [systemd, kubelet]
+  notify: [systemd, kubelet]

@@ -1,0 +1,13 @@
+---
+argument_specs:
+  main:
+    short_description: The built-in pod network
+    options:
+      pod_network_node_range: {description: The addresses of this node's pods., type: str, required: true}
+      pod_network_cluster_range:
+        description: The addresses of all pods. Traffic to any other address is masqueraded.
+        type: str
+  install:
+    short_description: Install the CNI plugins in a builder
+    options:
+      pod_network_source: {description: The folder with cni-plugins.tgz., type: str, required: true}

@@ -1,0 +1,3 @@
+---
+upgrade_step: node
+upgrade_etcd_patch: "[]"
