@@ -19,20 +19,20 @@ DNS_OFFSET = 10
 
 
 class Leases:
-    """Tells which Leases have been renewed since they were first seen. Only a live holder renews one."""
+    """Tells which Leases have been made or renewed since the first look. Only a live holder does either."""
 
     def __init__(self) -> None:
         self.latest: Mapping[str, Object] = {}
-        self._first: dict[str, str] = {}
+        self._first: Mapping[str, Object] | None = None
 
     def update(self, leases: Mapping[str, Object]) -> None:
         self.latest = leases
-        for name, lease in leases.items():
-            if renewed := apiserver.renewed(lease):
-                self._first.setdefault(name, renewed)
+        if self._first is None:
+            self._first = leases
 
     def advanced(self, name: str) -> bool:
-        return apiserver.renewed(self.latest.get(name)) not in (None, self._first.get(name))
+        first = apiserver.renewed((self._first or {}).get(name))
+        return apiserver.renewed(self.latest.get(name)) not in (None, first)
 
 
 class DnsProbe:

@@ -9,6 +9,7 @@ import pytest
 
 from provisioner import DeadlineError, GuestError
 from provisioner.cluster.health import expiry, ready
+from provisioner.cluster.health.evidence import Leases
 from provisioner.cluster.remote.vms import vms_of
 from provisioner.guest import balancer, kubeadm
 from provisioner.kube import serving
@@ -153,3 +154,10 @@ def test_a_component_that_holds_no_election_is_not_waited_for():
     cluster = Cluster(stale=["kube-scheduler"])
     cluster.wait(dead=["cp1"], kubeadm=overrides)
     assert cluster.deleted == []
+
+
+def test_a_lease_that_appears_during_the_wait_needs_no_renewal():
+    leases, lease = Leases(), {"spec": {"renewTime": "2030-01-01T00:00:00.000000Z"}}
+    leases.update({"cp1": lease})
+    leases.update({"cp1": lease, "worker1": lease})
+    assert [leases.advanced(name) for name in ("cp1", "worker1", "worker2")] == [False, True, False]
