@@ -68,7 +68,11 @@ class ProvisionerError(Exception):
 
 
 class RefusedError(ProvisionerError):
-    """The request was refused before anything was changed. The exit status is 2, here and in subclasses."""
+    """The request was refused.
+
+    The exit status is 2, here and in subclasses, and says that nothing was changed. It is 1 in the rare case
+    that a deploy had already changed something, as when another has taken the memory since its plan.
+    """
 
     kind = "refused"
     exit_status = 2

@@ -139,7 +139,7 @@ class Cluster:
             archive: A Docker or OCI archive.
             nodes: The names of the nodes. By default, all that run pods.
             on_event: Called with each `Event`, possibly from another thread.
-            timeout: The seconds allowed. By default, each step has a limit of its own.
+            timeout: The seconds allowed. By default, each step but a wait for a lock has its own limit.
             cancel: An event that ends the call when it is set.
 
         Returns:
@@ -190,7 +190,7 @@ class Cluster:
 
         Args:
             on_event: Called with each `Event`, possibly from another thread.
-            timeout: The seconds allowed. By default, each step has a limit of its own.
+            timeout: The seconds allowed. By default, each step but a wait for a lock has its own limit.
             cancel: An event that ends the call when it is set.
 
         Returns:
@@ -217,7 +217,7 @@ class Cluster:
             force: Remove it even if it is another user's.
             dry_run: Only report what would be removed.
             on_event: Called with each `Event`, possibly from another thread.
-            timeout: The seconds allowed. By default, each step has a limit of its own.
+            timeout: The seconds allowed. By default, each step but a wait for a lock has its own limit.
             cancel: An event that ends the call when it is set.
 
         Returns:
@@ -244,12 +244,14 @@ class Cluster:
     ) -> None:
         """Power nodes on, and return once all nodes that run are Ready.
 
+        If too few nodes run for the API to answer, or the folder is gone, this warns and does not wait.
+
         Args:
             nodes: The names of the nodes. With no names and no zones, all nodes.
             zones: Also choose the nodes in these zones.
             overcommit: Go on even if the host is short of memory.
             on_event: Called with each `Event`, possibly from another thread.
-            timeout: The seconds allowed. By default, each step has a limit of its own.
+            timeout: The seconds allowed. By default, each step but a wait for a lock has its own limit.
             cancel: An event that ends the call when it is set.
 
         Raises:
@@ -278,7 +280,7 @@ class Cluster:
             nodes: The names of the nodes. With no names and no zones, all nodes.
             zones: Also choose the nodes in these zones.
             on_event: Called with each `Event`, possibly from another thread.
-            timeout: The seconds allowed. By default, each step has a limit of its own.
+            timeout: The seconds allowed. By default, each step but a wait for a lock has its own limit.
             cancel: An event that ends the call when it is set.
 
         Raises:
@@ -303,7 +305,7 @@ class Cluster:
             nodes: The names of the nodes. With no names and no zones, all nodes.
             zones: Also choose the nodes in these zones.
             on_event: Called with each `Event`, possibly from another thread.
-            timeout: The seconds allowed. By default, each step has a limit of its own.
+            timeout: The seconds allowed. By default, each step but a wait for a lock has its own limit.
             cancel: An event that ends the call when it is set.
 
         Raises:
@@ -327,7 +329,7 @@ class Cluster:
             nodes: The names of the nodes. With no names and no zones, all nodes.
             zones: Also choose the nodes in these zones.
             on_event: Called with each `Event`, possibly from another thread.
-            timeout: The seconds allowed. By default, each step has a limit of its own.
+            timeout: The seconds allowed. By default, each step but a wait for a lock has its own limit.
             cancel: An event that ends the call when it is set.
 
         Raises:
@@ -348,11 +350,13 @@ class Cluster:
     ) -> None:
         """Bring the nodes' network links up, and return once all connected nodes are Ready.
 
+        If too few nodes are connected for the API to answer, this warns and does not wait.
+
         Args:
             nodes: The names of the nodes. With no names and no zones, all nodes.
             zones: Also choose the nodes in these zones.
             on_event: Called with each `Event`, possibly from another thread.
-            timeout: The seconds allowed. By default, each step has a limit of its own.
+            timeout: The seconds allowed. By default, each step but a wait for a lock has its own limit.
             cancel: An event that ends the call when it is set.
 
         Raises:
@@ -379,7 +383,7 @@ class Cluster:
             yes: Confirm the loss.
             overcommit: Go on even if the host is short of memory.
             on_event: Called with each `Event`, possibly from another thread.
-            timeout: The seconds allowed. By default, each step has a limit of its own.
+            timeout: The seconds allowed. By default, each step but a wait for a lock has its own limit.
             cancel: An event that ends the call when it is set.
 
         Returns:
@@ -410,7 +414,7 @@ class Cluster:
             nodes: Upgrade only these nodes. By default, all.
             yes: Confirm the upgrade.
             on_event: Called with each `Event`, possibly from another thread.
-            timeout: The seconds allowed. By default, each step has a limit of its own.
+            timeout: The seconds allowed. By default, each step but a wait for a lock has its own limit.
             cancel: An event that ends the call when it is set.
 
         Returns:
@@ -450,7 +454,7 @@ class Cluster:
             yes: Confirm the restarts.
             overcommit: Go on even if the host is short of memory.
             on_event: Called with each `Event`, possibly from another thread.
-            timeout: The seconds allowed. By default, each step has a limit of its own.
+            timeout: The seconds allowed. By default, each step but a wait for a lock has its own limit.
             cancel: An event that ends the call when it is set.
 
         Raises:
@@ -477,13 +481,13 @@ class Cluster:
             path: The file to write.
             yes: Overwrite the file if it exists.
             on_event: Called with each `Event`, possibly from another thread.
-            timeout: The seconds allowed. By default, each step has a limit of its own.
+            timeout: The seconds allowed. By default, each step but a wait for a lock has its own limit.
             cancel: An event that ends the call when it is set.
 
         Raises:
             RefusedError: The file exists and `yes` was not given, or it cannot be written there.
-            RefusedError: No node with etcd is running.
-            GuestError: A VM has died, or something in it has failed.
+                Also if no node with etcd is running.
+            GuestError: etcd does not answer, or its snapshot has not arrived whole.
         """
         with self._session(on_event, timeout, cancel) as session:
             etcd_backup.backup(session, self.name, Path(path), overwrite=yes)
@@ -505,7 +509,7 @@ class Cluster:
             yes: Confirm the loss of all that was stored since.
             overcommit: Go on even if the host is short of memory.
             on_event: Called with each `Event`, possibly from another thread.
-            timeout: The seconds allowed. By default, each step has a limit of its own.
+            timeout: The seconds allowed. By default, each step but a wait for a lock has its own limit.
             cancel: An event that ends the call when it is set.
 
         Raises:
@@ -532,7 +536,7 @@ class Cluster:
             path: The file to write. By default, a new one in the current folder.
             yes: Overwrite the file if it exists.
             on_event: Called with each `Event`, possibly from another thread.
-            timeout: The seconds allowed. By default, each step has a limit of its own.
+            timeout: The seconds allowed. By default, each step but a wait for a lock has its own limit.
             cancel: An event that ends the call when it is set.
 
         Returns:
@@ -564,7 +568,7 @@ class Cluster:
         Args:
             label: The snapshot's name.
             on_event: Called with each `Event`, possibly from another thread.
-            timeout: The seconds allowed. By default, each step has a limit of its own.
+            timeout: The seconds allowed. By default, each step but a wait for a lock has its own limit.
             cancel: An event that ends the call when it is set.
 
         Returns:
@@ -594,7 +598,7 @@ class Cluster:
             label: The snapshot's name.
             overcommit: Go on even if the host is short of memory.
             on_event: Called with each `Event`, possibly from another thread.
-            timeout: The seconds allowed. By default, each step has a limit of its own.
+            timeout: The seconds allowed. By default, each step but a wait for a lock has its own limit.
             cancel: An event that ends the call when it is set.
 
         Raises:
@@ -618,7 +622,7 @@ class Cluster:
         Args:
             label: The snapshot's name.
             on_event: Called with each `Event`, possibly from another thread.
-            timeout: The seconds allowed. By default, each step has a limit of its own.
+            timeout: The seconds allowed. By default, each step but a wait for a lock has its own limit.
             cancel: An event that ends the call when it is set.
 
         Raises:

@@ -109,7 +109,7 @@ class Host:
             spec: A `ClusterSpec`, or the path of a cluster file.
             overcommit: Go on even if the host is short of memory.
             on_event: Called with each `Event`, possibly from another thread.
-            timeout: The seconds allowed. By default, each step has a limit of its own.
+            timeout: The seconds allowed. By default, each step but a wait for a lock has its own limit.
 
         Returns:
             The plan, with its `changes` and `totals`.
@@ -137,7 +137,7 @@ class Host:
             specs: `ClusterSpec`s, or paths of cluster files.
             overcommit: Go on even if the host is short of memory.
             on_event: Called with each `Event`, possibly from another thread.
-            timeout: The seconds allowed. By default, each step has a limit of its own.
+            timeout: The seconds allowed. By default, each step but a wait for a lock has its own limit.
 
         Returns:
             A plan for each spec.
@@ -171,7 +171,7 @@ class Host:
         Args:
             spec: A `ClusterSpec`, or the path of a cluster file.
             on_event: Called with each `Event`, possibly from another thread.
-            timeout: The seconds allowed. By default, each step has a limit of its own.
+            timeout: The seconds allowed. By default, each step but a wait for a lock has its own limit.
             overcommit: Go on even if the host is short of memory.
             yes: Allow nodes to be removed, rebooted or upgraded.
             cancel: An event that ends the call when it is set.
@@ -180,8 +180,7 @@ class Host:
             The cluster. Its `deployment` tells what was changed.
 
         Raises:
-            RefusedError: The spec is not valid, or clashes with what is on the host. Nothing has been
-                changed.
+            RefusedError: The spec is not valid, or clashes with what is on the host.
             UnconfirmedError: A node would be removed, rebooted or upgraded, and `yes` was not given.
             DownloadError: A file for the node image or an add-on cannot be fetched.
             GuestError: A VM has died, or something in it has failed.
@@ -293,7 +292,7 @@ class Host:
             os: A distribution's name, or a cloud image of your own. By default, as in a cluster file.
             kubernetes: A release, a minor version, or `stable`, which is the default.
             on_event: Called with each `Event`, possibly from another thread.
-            timeout: The seconds allowed. By default, each step has a limit of its own.
+            timeout: The seconds allowed. By default, each step but a wait for a lock has its own limit.
             cancel: An event that ends the call when it is set.
 
         Returns:
@@ -325,7 +324,7 @@ class Host:
             path: The file to write.
             yes: Overwrite the file if it exists.
             on_event: Called with each `Event`, possibly from another thread.
-            timeout: The seconds allowed. By default, each step has a limit of its own.
+            timeout: The seconds allowed. By default, each step but a wait for a lock has its own limit.
             cancel: An event that ends the call when it is set.
 
         Returns:
@@ -351,7 +350,7 @@ class Host:
         Args:
             path: A file that `export_image` wrote. It may have been compressed.
             on_event: Called with each `Event`, possibly from another thread.
-            timeout: The seconds allowed. By default, each step has a limit of its own.
+            timeout: The seconds allowed. By default, each step but a wait for a lock has its own limit.
             cancel: An event that ends the call when it is set.
 
         Returns:
@@ -379,7 +378,7 @@ class Host:
             digests: The images to consider, by digest or its start. By default, all.
             dry_run: Only report what would be removed.
             on_event: Called with each `Event`, possibly from another thread.
-            timeout: The seconds allowed. By default, each step has a limit of its own.
+            timeout: The seconds allowed. By default, each step but a wait for a lock has its own limit.
             cancel: An event that ends the call when it is set.
 
         Returns:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass, replace
 
 from provisioner.deploy.run import Run
@@ -10,7 +10,7 @@ from provisioner.plan.changes import Change
 
 # A phase's function is a generator. It yields a change before it begins one that may fail half-way, and
 # otherwise once it has made it. So the changes of a phase that fails are known too.
-Changes = Iterator[Change]
+Changes = Generator[Change, None, None]
 
 
 @dataclass(frozen=True)
@@ -41,4 +41,4 @@ class Phase:
         return replace(self, has_work=lambda run: when(run) and self.has_work(run), extra=True)
 
     def again_after(self, other: Phase) -> Phase:
-        return self.also(when=lambda run: other.name in run.worked)
+        return self.also(when=lambda run: other.apply in run.worked)

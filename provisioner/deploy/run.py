@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
@@ -35,7 +35,7 @@ class Run:
         changed: Whether anything has been changed so far.
         stopped_at: For each node that this run has booted or removed, a time by which all of its old
             processes had ended.
-        worked: The names of the phases that have run, as against those that had no work.
+        worked: The functions of the phases that have had work so far.
     """
 
     session: Session
@@ -44,7 +44,7 @@ class Run:
     plan: Plan
     changed: bool = False
     stopped_at: dict[str, datetime] = field(default_factory=dict)
-    worked: set[str] = field(default_factory=set)
+    worked: set[Callable[..., object]] = field(default_factory=set)
 
     @property
     def options(self) -> Options:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -75,16 +76,20 @@ def deploy(session: Session, spec: ClusterSpec, options: Options) -> Deployment:
 
 
 def run_phases(run: Run, phases: Sequence[Phase]) -> None:
-    report = run.report
     for phase in phases:
-        if not phase.has_work(run):
-            if not phase.extra:
-                report.skip(phase.name)
-            continue
-        with report.phase(phase.name, phase.description, quiet=phase.quiet):
-            for change in phase.apply(run):
-                run.changed = True
-                report.changed(change)
-            run.worked.add(phase.name)
-            if phase.outdates_plan:
-                run.replan()
+        with run.report.phase(phase.name, phase.description, quiet=True, always_listed=not phase.extra):
+            if phase.has_work(run):
+                _apply(run, phase)
+
+
+def _apply(run: Run, phase: Phase) -> None:
+    if not phase.quiet:
+        run.report.show_phase()
+    # Closing the generator releases any lock that it holds, should `on_event` raise.
+    with closing(phase.apply(run)) as changes:
+        for change in changes:
+            run.changed = True
+            run.report.changed(change)
+    run.worked.add(phase.apply)
+    if phase.outdates_plan:
+        run.replan()

@@ -57,7 +57,7 @@ def _has_one_version(session: Session, name: str, spec: ClusterSpec) -> bool:
 
 
 def _resolve(session: Session, spec: ClusterSpec, wanted: str) -> str:
-    """`stable` and `1.34` mean a newer release here, where in a file they would mean the deployed one."""
+    """Resolve `stable` or `1.34` to the newest such release. In a file, they would keep the deployed one."""
     if wanted.count(".") == 2 or not version_fits(spec.kubernetes, wanted):
         return wanted
     cached = newest_fit(session.hypervisor.images.all(), sources.os_key(spec.os), wanted, recipe_version())

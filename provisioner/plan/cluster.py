@@ -117,7 +117,7 @@ class Plan(Result):
 
     @property
     def resizing(self) -> tuple[Node, ...]:
-        """The running nodes whose CPUs, memory or disk will change."""
+        """The nodes whose CPUs, memory or disk will change."""
         return tuple(node for node in self.awake if node.needs_resize)
 
     @property

@@ -77,7 +77,7 @@ class Reporter:
 
     def emit(self, event: Event) -> None:
         if event.kind != "warning":
-            self._show_phase()
+            self.show_phase()
         phase = self._phase.name if self._phase else None
         event = replace(event, message=self.scrub(event.message), cluster=self._cluster, phase=phase)
         if event.kind != "transfer":
@@ -105,30 +105,34 @@ class Reporter:
                 self.emit(Event("warning", message))
 
     @contextmanager
-    def phase(self, name: str, description: str | None = None, *, quiet: bool = False) -> Iterator[None]:
-        """Run the block as a phase. A `quiet` phase is shown only once it changes or says something."""
+    def phase(
+        self, name: str, description: str | None = None, *, quiet: bool = False, always_listed: bool = True
+    ) -> Iterator[None]:
+        """Run the block as a phase.
+
+        A `quiet` phase is shown only once it changes or says something. If it never does, it is listed in
+        `phases` as skipped, or not at all unless it is `always_listed`.
+        """
         self._phase = phase = _RunningPhase(name, description)
         failed = True
         try:
             with self.explaining():
                 self._deadline.check("no time was left to begin")
                 if not quiet:
-                    self._show_phase()
+                    self.show_phase()
                 yield
             failed = False
         finally:
             seconds = round(time.monotonic() - phase.started, 1)
-            self.phases.append(PhaseTime(name, seconds, not (phase.shown or failed), tuple(phase.changes)))
+            skipped = not (phase.shown or failed)
+            if always_listed or not skipped:
+                self.phases.append(PhaseTime(name, seconds, skipped, tuple(phase.changes)))
             self._phase = None
-
-    def skip(self, name: str) -> None:
-        """List a phase that has no work, without showing it."""
-        self.phases.append(PhaseTime(name, 0.0, skipped=True))
 
     def changed(self, change: Change) -> None:
         """Record a change as the running phase's."""
         assert self._phase is not None
-        self._show_phase()
+        self.show_phase()
         self._phase.changes.append(change)
         self._write_log(self.scrub(f"{change.action} {change.kind} {change.name}"))
 
@@ -147,7 +151,8 @@ class Reporter:
             error.hide(self._secrets)
             raise
 
-    def _show_phase(self) -> None:
+    def show_phase(self) -> None:
+        """Show the running phase, unless it has been shown already."""
         if self._phase and not self._phase.shown:
             self._phase.shown = True
             self.emit(Event("phase", self._phase.name, description=self._phase.description))

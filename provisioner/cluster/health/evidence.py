@@ -48,7 +48,7 @@ class DnsProbe:
         self._name = f"kubernetes.default.svc.{kubeadm.cluster_domain(spec.kubeadm)}"
 
     def ask(self) -> dict[Vm, str]:
-        """Return the nodes that have had no answer yet, with the last error. Its own node is first."""
+        """Return each node that has had no answer yet, with the latest error that any node has got."""
         while self._unanswered:
             asking = self._unanswered
             if self._failing:

@@ -1,4 +1,7 @@
-"""Brings a cluster to Ready: clears two obstacles that only the host can, and polls until the checks pass."""
+"""Polls until a cluster passes the checks for Ready.
+
+Between polls, this approves the kubelets' serving certificates and deletes the leases of dead leaders.
+"""
 
 from __future__ import annotations
 

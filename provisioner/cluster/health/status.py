@@ -13,6 +13,7 @@ from provisioner.cluster import stored
 from provisioner.cluster.health import expiry, probe
 from provisioner.cluster.health.probe import Health
 from provisioner.cluster.remote.vms import vm_of
+from provisioner.errors import ConfigError
 from provisioner.kube import apiserver
 from provisioner.kube.etcd import EtcdMember
 from provisioner.kube.serving import CertificateRequest
@@ -261,7 +262,11 @@ def _judge(
         if state:
             return "unknown", [f"{note}: a key is gone or damaged, and `provisioner start` brings it back"]
         return "unknown", [f"{note}: {folder.fault(cluster.record.uuid).cause}"]
-    spec = state.deployed_spec if state else None
+    try:
+        spec = state.deployed_spec if state else None
+    except ConfigError as error:
+        # One such cluster must not keep `list` from showing the others.
+        return "unknown", [f"this release cannot read the spec in {folder.path}: {error.cause}"]
     networked = spec is None or spec.network.cni != "none"
     # If the API does not answer, no node is known to be Ready, and saying so for each would be noise.
     judged = [n for n in cluster.nodes if not (answer.fault and n.reachable and n.record.role.in_kubernetes)]

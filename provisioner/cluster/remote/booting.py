@@ -15,7 +15,7 @@ from provisioner.guest.ssh import Shell
 from provisioner.hypervisor.domains import Domains
 from provisioner.session.reporter import Reporter
 
-# The kernel also ends its report with these words, but puts no time stamp directly before them there.
+# This matches each panic once. The report's last line has the same words, but not right after a time stamp.
 PANIC = b"] Kernel panic"
 
 

@@ -45,7 +45,10 @@ def boot_old_nodes(run: Run) -> Changes:
 
 
 def _start_needed_voters(run: Run) -> None:
-    """A member of etcd that was half added or half removed may have a vote that its own removal needs."""
+    """Start the half-added or half-removed members of etcd, if the quorum may depend on them.
+
+    Such a member may still count as a voter. Then etcd cannot agree to remove it while it is down.
+    """
     voters = run.etcd_vms(run.plan.lingering)
     doubtful = [each for each in run.plan.leaving if each.early and each.role is run.plan.layout.etcd]
     if len(voters) + sum(each.reachable for each in doubtful) < majority(len(voters) + len(doubtful)):

@@ -21,8 +21,8 @@ from provisioner.state.credentials import pki
 from provisioner.waiting import Pending
 
 WORKERS_AT_ONCE = 10
-# The tries for a control-plane node, whose member the host must remove from etcd between two of them.
-# A worker tries again by itself.
+# How often a control-plane node's join is tried. The host repeats it, as the failed member must first be
+# removed from etcd. A worker tries again by itself.
 TRIES = 3
 
 

@@ -21,10 +21,11 @@ CLAIM_SECONDS = 120
 def create(run: Run) -> Changes:
     seen = run.plan.seen
     if seen is None or seen.network is None:
-        yield Change("create", "network", names.network(run.plan.record.name))
+        run.report.show_phase()
         # Rivals pause for different times, so that they do not collide again and again.
         pause = 0.1 + run.plan.record.uuid.int % 40 / 100
         run.session.deadline.or_within(CLAIM_SECONDS).wait(lambda: _claim(run), pause)
+        yield Change("create", "network", names.network(run.plan.record.name))
     elif seen.record != run.plan.record:
         yield Change("update", "network", names.network(run.plan.record.name))
         _define(run)
@@ -83,7 +84,7 @@ def expose(run: Run) -> Changes:
 
 
 def _has_forwarders(run: Run) -> bool:
-    """The kubeconfig for the exposed address tells of forwarders that a killed deploy had yet to end."""
+    """If the file no longer has `expose`, a kubeconfig for it shows that old forwarders may still run."""
     return bool(run.plan.record.exposure) or run.folder.exposed_kubeconfig.exists()
 
 

@@ -57,7 +57,7 @@ READY_FOR_DRAINING = Phase(
     "ready",
     "wait for the cluster before draining a node",
     settling.settle,
-    has_work=lambda run: run.plan.lingering or run.plan.resizing,
+    has_work=lambda run: run.plan.leaving or run.plan.resizing,
     outdates_plan=True,
     extra=True,
 )

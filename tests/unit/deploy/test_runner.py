@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from provisioner import Change, GuestError
+from provisioner import Change, GuestError, ProvisionerError
 from provisioner.deploy.phase import Phase
 from provisioner.deploy.runner import run_phases
 from provisioner.deploy.sequence import PHASES
@@ -24,7 +24,7 @@ def run():
 
 
 def phase(name, *changes, **fields):
-    return Phase(name, f"do {name}", lambda _: iter(changes), **fields)
+    return Phase(name, f"do {name}", lambda _: (change for change in changes), **fields)
 
 
 def shown(run):
@@ -89,3 +89,14 @@ def test_the_names_in_json_are_those_of_the_first_release():
     )
     assert [each.name for each in PHASES if not each.extra] == released.split()
     assert {each.name for each in PHASES} == set(released.split())
+
+
+def test_an_error_in_the_test_for_work_names_the_phase(run):
+    with pytest.raises(ProvisionerError, match="phase addons"):
+        run_phases(run, [phase("addons", has_work=lambda _: 1 / 0)])
+
+
+def test_a_repeat_follows_its_own_phase_and_not_another_of_that_name(run):
+    keys, idle = phase("keys"), phase("retire", has_work=lambda _: False)
+    run_phases(run, [phase("retire"), idle, keys.again_after(idle)])
+    assert shown(run) == ["retire"]
