@@ -9,10 +9,10 @@ from provisioner.host.checks import Finding
 from provisioner.images.prune import Pruned
 from provisioner.kube.etcd import EtcdMember
 from provisioner.kube.serving import CertificateRequest
-from provisioner.operations.certs import Certificate
 from provisioner.operations.cleanup import Removal
 from provisioner.operations.load_image import LoadedImages
 from provisioner.operations.snapshot import Snapshot
+from provisioner.operations.upkeep.certs import Certificate
 from provisioner.plan.changes import Change
 from provisioner.plan.cluster import Plan
 from provisioner.plan.model.records import Exposure, Image

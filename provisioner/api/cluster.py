@@ -16,23 +16,12 @@ from provisioner.cluster.tunnels import Tunnel
 from provisioner.deploy.runner import Deployment
 from provisioner.events import OnEvent
 from provisioner.host.settings import Settings
-from provisioner.operations import (
-    access,
-    certs,
-    cleanup,
-    diagnose,
-    etcd_backup,
-    etcd_restore,
-    load_image,
-    power,
-    redeploy,
-    snapshot,
-    status,
-)
-from provisioner.operations.certs import Certificate
+from provisioner.operations import access, cleanup, load_image, power, snapshot, status
 from provisioner.operations.cleanup import Removal
 from provisioner.operations.load_image import LoadedImages
 from provisioner.operations.snapshot import Snapshot
+from provisioner.operations.upkeep import certs, diagnose, etcd_backup, etcd_restore, redeploy
+from provisioner.operations.upkeep.certs import Certificate
 from provisioner.plan.model.records import ClusterRecord
 from provisioner.session.session import Session, open_session
 

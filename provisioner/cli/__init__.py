@@ -5,8 +5,9 @@ from __future__ import annotations
 import signal
 import sys
 
-from provisioner.cli import clusters, connecting, files, images, output, power, snapshots, upkeep
+from provisioner.cli import output
 from provisioner.cli.app import Invocation, app
+from provisioner.cli.commands import clusters, connecting, files, images, power, snapshots, upkeep
 
 # Importing a module of commands is what registers them with `app`.
 __all__ = ["clusters", "connecting", "files", "images", "main", "power", "snapshots", "upkeep"]

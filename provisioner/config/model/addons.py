@@ -84,8 +84,8 @@ class Addon(Sparse):
         None, description="The chart's values, or a file of them.", repr=False
     )
     timeout: fields.Duration | None = setting(None, "How long to wait for it.")
-    username: fields.Words | None = setting(None, "The login for the repository or registry.")
-    password: fields.Words | None = Field(None, description="Its password or token.", repr=False)
+    username: fields.FreeText | None = setting(None, "The login for the repository or registry.")
+    password: fields.FreeText | None = Field(None, description="Its password or token.", repr=False)
     addresses: fields.AddressSpan | None = setting(
         None, "For metallb: FIRST-LAST, within the reserved range."
     )

@@ -123,7 +123,7 @@ ExtraDisks = Annotated[
 
 Port = Annotated[int, _integer(1, 65535), _integer_schema(1, 65535)]
 PortOrAuto = Annotated[int | Literal["auto"], _or_auto(partial(integer, low=1, high=65535))]
-Words = Annotated[str, BeforeValidator(text)]
+FreeText = Annotated[str, BeforeValidator(text)]
 Address = Annotated[IPv4Address, BeforeValidator(address)]
 AddressSpan = Annotated[Span, PlainValidator(span), AS_TEXT, WithJsonSchema({"type": "string"})]
 Subnet = Annotated[

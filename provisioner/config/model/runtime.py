@@ -47,8 +47,8 @@ class RegistryMirror(Sparse):
         description="With a path, such as /v2/project, that is the root of the registry's API."
     )
     ca: Annotated[str, BeforeValidator(_ca_certificates)] | None = setting(None, "A PEM file, or its text.")
-    username: fields.Words | None = setting(None, "The login's name.")
-    password: fields.Words | None = Field(None, description="The login's password or token.", repr=False)
+    username: fields.FreeText | None = setting(None, "The login's name.")
+    password: fields.FreeText | None = Field(None, description="The login's password or token.", repr=False)
 
 
 def mirrors(value: object) -> dict[str, RegistryMirror]:

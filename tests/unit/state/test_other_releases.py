@@ -10,7 +10,7 @@ import pytest
 
 from provisioner import ClusterSpec, ConflictError
 from provisioner.config.model.section import Section, Sparse, setting
-from provisioner.operations import redeploy
+from provisioner.operations.upkeep import redeploy
 from provisioner.plan.model.records import Place, Role
 from provisioner.state import stored_spec
 from provisioner.state.folder import Folder

@@ -1,0 +1,1 @@
+"""The verbs that maintain a cluster: `upgrade`, `replace`, `certs`, `etcd` and `diagnose`."""
