@@ -40,7 +40,7 @@ GRACE = 5
 
 @dataclass(frozen=True)
 class Outcome:
-    """The `hosts` that tasks ran on, and the `unknown` names after `hosts:`, which the inventory lacks."""
+    """`hosts` are those that tasks ran on. `unknown` are names in a play's `hosts:` that match nothing."""
 
     hosts: frozenset[str] = frozenset()
     unknown: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""Questions and orders for keepalived and haproxy."""
+"""Asks haproxy which node it runs on, and makes keepalived give up the API address."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from provisioner.reach import Reach
 
 
 def name_at(reach: Reach, address: IPv4Address, timeout: float) -> str | None:
-    """The node whose haproxy answers at `address`. At the API address, that is its holder."""
+    """Return the node whose haproxy answers at `address`. For the API address, that node holds it."""
     try:
         with reach.connect(address, BALANCER_NAME_PORT, timeout) as link:
             link.sendall(b"GET / HTTP/1.0\r\n\r\n")
@@ -21,5 +21,5 @@ def name_at(reach: Reach, address: IPv4Address, timeout: float) -> str | None:
 
 
 def resign(shell: Shell) -> None:
-    """Give up the API address. A peer takes it at once, where a death would take seconds."""
+    """Give up the API address. A peer takes it at once, but would need seconds to notice a dead node."""
     shell.run("systemctl stop keepalived", root=True)

@@ -1,4 +1,4 @@
-"""The certificates on a node, read and replaced where they lie. No key leaves the node, or changes."""
+"""Reads and replaces the certificates on a node. Their keys do not change, and never leave the node."""
 
 from __future__ import annotations
 
@@ -38,12 +38,12 @@ print(json.dumps(found))
 
 
 def read(shell: Shell) -> dict[str, str]:
-    """PEM by path."""
+    """Return each certificate as PEM, by its path on the node."""
     return write(shell, {})
 
 
 def write(shell: Shell, new: Mapping[str, str]) -> dict[str, str]:
-    """Returns what was there before."""
+    """Replace the certificates at these paths, and return all that were there before."""
     output = shell.run(shlex.join(["python3", "-IS", "-c", _SCRIPT]), stdin=json.dumps(new), root=True)
     return dict(json.loads(output))
 

@@ -11,7 +11,7 @@ from provisioner.guest.ssh import Shell
 from provisioner.kube.apiserver import Kube
 
 NODE_LIMIT = 48 << 20
-# A command may be silent for all of its time, so the connection must outwait it.
+# A command may be silent until its own timeout, so the connection must wait longer than that.
 COMMAND_SECONDS = 90
 PATIENCE = 2 * COMMAND_SECONDS
 # A container's logs are listed just before they are read: one that crashes replaces them every few seconds.

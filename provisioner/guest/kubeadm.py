@@ -42,7 +42,11 @@ def configuration(plan: Plan, node: Node) -> list[Document]:
 
 
 def upgrade_configuration(plan: Plan) -> str:
-    """kubeadm's test Job gets 15 s, on nodes that may all be drained. The cluster was Ready just before."""
+    """Return kubeadm's UpgradeConfiguration.
+
+    It ignores kubeadm's test Job, which gets only 15 s on nodes that may all be drained. The deploy has
+    just seen the cluster Ready.
+    """
     patches = {"patches": {"directory": PATCHES}} if plan.tuning.probes else {}
     document = {
         "apiVersion": _KUBEADM,
@@ -73,7 +77,10 @@ def standalone_kubelet(plan: Plan) -> Document:
 
 
 def merge(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> Document:
-    """Theirs wins. In a list of named entries, theirs replace ours of the same name, and may repeat."""
+    """Merge the cluster file's overrides, `theirs`, into our document. Their values win.
+
+    In a list of named entries, theirs replace ours of the same name, and may repeat a name.
+    """
     merged = dict(ours)
     for key, value in theirs.items():
         old = ours.get(key)
@@ -102,7 +109,7 @@ def patches(plan: Plan) -> dict[str, Document]:
         return {"spec": {"containers": [settings]}}
 
     alive = ("startupProbe", "livenessProbe")
-    # It runs every second, with an RSA handshake. An older kubeadm may write none for a patch to change.
+    # The scheduler's readiness probe makes a TLS handshake every second. Before 1.33 it may have none.
     newer = ["readinessProbe"] if Version(plan.record.kubernetes) >= Version("1.33") else []
     return {
         "etcd": pod("etcd", *alive, "readinessProbe"),
@@ -114,7 +121,10 @@ def patches(plan: Plan) -> dict[str, Document]:
 
 
 def etcd_patch(plan: Plan) -> list[Document]:
-    """A JSON patch, not `extraArgs`: the flag's name changes with etcd 3.6, and so must with an upgrade."""
+    """Return a JSON patch that sets how often etcd reports the progress of a watch.
+
+    The flag is renamed in etcd 3.6. An upgrade can replace a patch, but would keep the old `extraArgs`.
+    """
     flag, theirs = (
         "watch-progress-notify-interval",
         str(plan.spec.kubeadm.get("ClusterConfiguration", {}).get("etcd")),

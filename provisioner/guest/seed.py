@@ -36,7 +36,7 @@ class Seed:
     baked: bool = False
 
     def documents(self) -> dict[str, str]:
-        """Written as JSON, which is YAML with nothing left to interpret."""
+        """Return cloud-init's files. They are JSON, so that YAML cannot take a name for a number."""
         return {
             "meta-data": _json({"instance-id": self.instance, "local-hostname": self.hostname}),
             "user-data": "#cloud-config\n" + _json(self._user_data()),
@@ -58,7 +58,7 @@ class Seed:
         later: dict[str, object] = {"cloud_config_modules": [], "cloud_final_modules": []}
         return {
             **(later if self.baked else {}),
-            # Only what is needed, and on every boot: a VM may die with half of it on disk.
+            # These run on every boot, because a VM may die when only half of their work is on its disk.
             "cloud_init_modules": [[module, "always"] for module in _MODULES],
             "updates": {"network": {"when": ["boot"]}},
             "hostname": self.hostname,

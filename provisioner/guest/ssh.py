@@ -28,7 +28,7 @@ class UnreachableError(GuestError):
 
 
 class Shell:
-    """Connects when first needed, and again after the connection was lost."""
+    """An SSH connection to one VM. It connects when first needed, and again after the connection was lost."""
 
     def __init__(
         self,
@@ -63,9 +63,10 @@ class Shell:
             return self._finish(channel, stdin)
 
     def ask(self, script: str, *, root: bool = False) -> str:
-        """The next answer of a script that prints one line for each line that it reads.
+        """Return the next answer of a script that prints one line for each line that it reads.
 
-        It stays running until the shell closes. Starting it for each poll would take CPU from what we await.
+        The script keeps running until the shell closes, because starting it for each poll would take CPU
+        from whatever the caller is waiting for.
         """
         with self._reaching():
             self._transport()
@@ -81,7 +82,7 @@ class Shell:
             raise EOFError("a command ended with no answer")
 
     def upload(self, source: Path, target: str) -> None:
-        """For root's eyes only."""
+        """Copy a file to the VM, where only root can read it."""
         with source.open("rb") as file:
             self.feed(f"umask 077; cat >{shlex.quote(target)}", iter(partial(file.read, 1 << 20), b""))
 
@@ -101,7 +102,7 @@ class Shell:
             return self._finish(channel, "")
 
     def download(self, script: str, limit: int, patience: float) -> bytes:
-        """At most `limit` bytes of a root script's output, until it ends or is silent for `patience` s."""
+        """Return up to `limit` bytes of a root script's output. `patience` seconds of silence end it."""
         with self._session(script, root=True) as channel:
             channel.settimeout(patience)
             channel.set_combine_stderr(True)

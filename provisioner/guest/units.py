@@ -9,12 +9,12 @@ from provisioner.guest.ssh import Shell
 
 # In this order, as the kubelet cannot run without containerd.
 UNITS = ("containerd", "kubelet", "haproxy", "keepalived", "provisioner-masquerade")
-# Each answer is one line, in which two spaces part the units.
+# Each answer is one line, with two spaces between one unit and the next.
 _SHOW = (
     "while read -r _; do"
     f" systemctl show -p Id,NRestarts,ActiveState {' '.join(UNITS)} 2>/dev/null | tr '\\n' ' '; echo; done"
 )
-# As klog, Go's flag parsers, containerd, haproxy and nft write them.
+# An error line, in the forms that klog, Go's flag parsers, containerd, haproxy and nft use.
 _ERROR = re.compile(r"^[EF]\d{4} |^(Error|error|panic|containerd):|level=fatal|\[ALERT\]|: Error:")
 _KLOG_PREFIX = re.compile(r"^[EF]\d{4} [^\]]*\] ")
 _HAPROXY_SUMMARY = re.compile(r"Fatal errors found|Error\(s\) found|Exiting")
@@ -27,7 +27,7 @@ class UnitWatch:
         self._failed: set[str] = set()
 
     def crashing(self) -> tuple[str, str] | None:
-        """The unit's name, and its own log up to its last error."""
+        """Return the name of a unit that keeps failing, and its log up to its last error."""
         failed, failing = set(), []
         for block in filter(None, self._shell.ask(_SHOW, root=False).split("  ")):
             unit = dict(re.findall(r"(\w+)=(\S*)", block))
