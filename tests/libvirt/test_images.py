@@ -1,11 +1,13 @@
 """Exporting, importing and pruning node images. Only the test's own images are ever pruned."""
 
 import gzip
+import json
 import tarfile
 
 import pytest
 
 import provisioner
+from provisioner.plan.images import image_digest
 from tests.support import host as lab
 from tests.support.idle import blank_os
 from tests.support.partial_deploy import deploy_until
@@ -84,3 +86,16 @@ def test_prune_keeps_what_a_cluster_or_a_strangers_disk_needs(host, spec, image)
     assert host.prune_images([built.digest], dry_run=True)[0].needed_by is None
     assert backing.exists()
     assert need() is None
+
+
+def test_an_image_of_an_unknown_recipe_is_imported_and_listed_with_a_warning(host, home, image):
+    built = host.export_image(image[1].digest, "node.tar")
+    run("tar", "-xf", "node.tar")
+    digest = image_digest(7, f"{built.os}/{built.kubernetes}", built.sources)
+    manifest = json.loads((home / "image.json").read_text()) | {"recipe": 7, "digest": digest}
+    (home / "image.json").write_text(json.dumps(manifest))
+    run("sh", "-c", "sha256sum image.json disk.qcow2 >SHA256SUMS")
+    run("tar", "-cf", "other.tar", "image.json", "disk.qcow2", "SHA256SUMS")
+    assert "another version of provisioner" in cli("image", "import", "other.tar").stderr
+    assert [each.recipe for each in host.images() if each.digest == digest] == [7]
+    host.prune_images([digest])
