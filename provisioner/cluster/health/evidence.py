@@ -19,11 +19,15 @@ DNS_OFFSET = 10
 
 
 class Leases:
-    """Tells which Leases have been made or renewed since the first look. Only a live holder does either."""
+    """Tells which Leases have been made or renewed since the first look. Only a live holder does either.
 
-    def __init__(self) -> None:
+    With `none_before`, the cluster is known to have had no Leases when the command began. That counts as the
+    first look.
+    """
+
+    def __init__(self, *, none_before: bool = False) -> None:
         self.latest: Mapping[str, Object] = {}
-        self._first: Mapping[str, Object] | None = None
+        self._first: Mapping[str, Object] | None = {} if none_before else None
 
     def update(self, leases: Mapping[str, Object]) -> None:
         self.latest = leases
@@ -67,7 +71,9 @@ class DnsProbe:
 class Evidence:
     """What the checks look at. `refresh` reads the Nodes and the Leases anew, once for each poll."""
 
-    def __init__(self, guests: Guests, spec: ClusterSpec, vms: Sequence[Vm], *, whole: bool) -> None:
+    def __init__(
+        self, guests: Guests, spec: ClusterSpec, vms: Sequence[Vm], *, whole: bool, new: bool
+    ) -> None:
         self.guests, self.spec = guests, spec
         self.nodes = [vm for vm in vms if vm.role.in_kubernetes]
         self.control_plane = [vm for vm in vms if vm.role is Role.CONTROL_PLANE]
@@ -75,7 +81,7 @@ class Evidence:
         self.balancers = [vm for vm in vms if vm.role is Role.LOAD_BALANCER] or self.control_plane
         self.has_pod_network = spec.network.cni != "none"
         self.dns = DnsProbe(guests.shells, spec, self.nodes if whole and self.has_pod_network else [])
-        self.node_leases, self.leader_leases = Leases(), Leases()
+        self.node_leases, self.leader_leases = Leases(none_before=new), Leases()
         self.node_objects: Mapping[str, Object] = {}
         self.certified: set[Vm] = set()
 

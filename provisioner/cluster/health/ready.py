@@ -32,15 +32,16 @@ def reach(
     *,
     stopped_at: Mapping[str, datetime],
     whole: bool = True,
+    new: bool = False,
 ) -> None:
     """Return once `vms` pass every check in `checks.CHECKS`.
 
     `stopped_at` has the nodes that this command has booted or removed, each with a time by which all of its
     old processes had ended. If `vms` are not the `whole` cluster, DNS is not checked, as its pods may be on
-    the other nodes.
+    the other nodes. A cluster is `new` if this command has made all of its VMs, so nothing in etcd is stale.
     """
     expiry.check_not_expired(guests.folder, spec.name)
-    poller = _Poller(Evidence(guests, spec, vms, whole=whole), vms, stopped_at)
+    poller = _Poller(Evidence(guests, spec, vms, whole=whole, new=new), vms, stopped_at)
     try:
         guests.waiter.deadline.or_within(guests.tuning.ready).wait(poller.poll, guests.tuning.poll)
     except DeadlineError as error:

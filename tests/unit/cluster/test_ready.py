@@ -70,7 +70,7 @@ class Cluster:
     def say(self, *words):
         self.said.append(words)
 
-    def wait(self, dead=(), seconds=0.2, **keys):
+    def wait(self, dead=(), seconds=0.2, new=False, **keys):
         found = plan(workers=1, **keys)
         deadline = Deadline().within(seconds + 9 * self.slow_dns)
         guests = SimpleNamespace(
@@ -86,7 +86,7 @@ class Cluster:
             patch.setattr(expiry, "check_not_expired", lambda *_: None)
             patch.setattr(serving, "is_certified", lambda *_: self.certified)
             patch.setattr(balancer, "name_at", lambda *_: "cp1")
-            ready.reach(guests, found.spec, vms_of(found.nodes), stopped_at=dict.fromkeys(dead, NOW))
+            ready.reach(guests, found.spec, vms_of(found.nodes), stopped_at=dict.fromkeys(dead, NOW), new=new)
 
 
 @pytest.mark.parametrize(
@@ -161,3 +161,11 @@ def test_a_lease_that_appears_during_the_wait_needs_no_renewal():
     leases.update({"cp1": lease})
     leases.update({"cp1": lease, "worker1": lease})
     assert [leases.advanced(name) for name in ("cp1", "worker1", "worker2")] == [False, True, False]
+
+
+def test_in_a_new_cluster_a_nodes_lease_needs_no_renewal_but_the_kubelet_must_answer_and_leaders_renew():
+    Cluster(stale=["worker1"]).wait(new=True, seconds=60)
+    with pytest.raises(DeadlineError, match="no valid serving certificate"):
+        Cluster(stale=["worker1"], certified=False).wait(new=True)
+    with pytest.raises(DeadlineError, match="no kube-scheduler is leading"):
+        Cluster(stale=["kube-scheduler"]).wait(new=True)
