@@ -21,5 +21,9 @@
       when: pod_network_node_range is defined
     - role: load_balancer
       when: load_balancer_servers is defined
-    - role: emulation
+  tasks:
+    # An include, so that none of its tasks shows in the progress of a node that is not emulated.
+    - name: Adapt the node to emulation
+      ansible.builtin.include_role:
+        name: emulation
       when: emulation_timer_slack is defined

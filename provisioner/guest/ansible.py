@@ -34,7 +34,7 @@ _RUNNERS_OWN = {"ANSIBLE_CALLBACK_PLUGINS", "ANSIBLE_STDOUT_CALLBACK", "AWX_ISOL
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _UNKNOWN_PATTERN = re.compile(r"Could not match supplied host pattern, ignoring:\s+(\S+)")
 # Tasks with these actions do nothing on a node, so they are not reported as its progress.
-_BOOKKEEPING = ("validate_argument_spec", "include_vars", "include_tasks")
+_BOOKKEEPING = ("validate_argument_spec", "include_vars", "include_role", "include_tasks")
 GRACE = 5
 
 
