@@ -7,14 +7,13 @@
   pre_tasks:
     - name: Read the node's variables
       ansible.builtin.import_tasks: tasks/read-variables.yml
+  # A role's condition also applies to its handlers, which another role may notify.
   roles:
     - role: base
     - role: containerd
       when: "'load_balancers' not in group_names"
     - role: kubelet
-      when:
-        - "'load_balancers' not in group_names"
-        - kubelet_standalone or not base_image_is_fresh
+      when: "'load_balancers' not in group_names"
     - role: kubeadm
       when: "'load_balancers' not in group_names"
     - role: pod_network

@@ -75,6 +75,10 @@ def test_nothing_of_the_builder_or_of_native_nodes_is_in_the_image(vm):
     assert vm.ssh("cp1", script) == ""
 
 
+def test_the_settings_for_emulation_are_all_in_effect(vm):
+    vm.has_not_drifted()
+
+
 def test_the_kubelet_has_its_cgroups(vm):
     assert "memory" in vm.ssh("cp1", "cat /sys/fs/cgroup/kubepods.slice/cgroup.controllers").split()
 

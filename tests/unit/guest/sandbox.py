@@ -99,13 +99,13 @@ class Sandbox:
         (folder / "inventory.yml").write_text(login_files.inventory(groups, folder, {}))
         self.give(plan, mirror, new=True)
 
-    def give(self, plan, mirror=None, *, new=False):
+    def give(self, plan, mirror=None, *, new=False, **further):
         """Write the variables, as a deploy does for nodes whose image lacks the baked files."""
         for node in plan.nodes:
             values = variables.of_node(plan, node, mirror, CA)
             if new:
                 values |= variables.kubeadm_input(plan, node, PKI.get(node.role.value, {}))
-            (self.folder / f"{node.name}.yml").write_text(login_files.variables_file(values))
+            (self.folder / f"{node.name}.yml").write_text(login_files.variables_file(values | further))
 
     def play(self, playbook, *flags, status=0):
         """Returns the output. It runs with none of the project's settings, as an admin's Ansible does."""

@@ -50,6 +50,16 @@ def test_each_kind_of_node_gets_its_files_and_a_second_run_changes_nothing(tmp_p
     assert [call for node in sandbox.nodes.values() for call in node.calls()] == []
 
 
+def test_a_node_of_a_fresh_image_has_run_every_handler_and_has_not_drifted(tmp_path):
+    emulated = replace(REQUEST, accel="tcg")
+    sandbox = Sandbox(tmp_path, plan())
+    sandbox.play("configure.yml")  # This stands in for the bake.
+    sandbox.give(plan(request=emulated), new=True, base_image_is_fresh=True)
+    sandbox.play("configure.yml")
+    sandbox.give(plan(request=emulated))
+    assert changes(sandbox.play("configure.yml", "--check", "--diff")) == 0
+
+
 def test_drift_is_shown_and_then_repaired_with_only_its_own_handler(node):
     sandbox, cp1 = node
     assert changes(sandbox.play("configure.yml", "--check", "--diff")) == 0
