@@ -41,7 +41,7 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	PATH="$(CURDIR)/$(BIN):$$PATH" ansible-lint --offline playbooks </dev/null
-	git grep -lE '^#!.*(/| )(ba)?sh$$' -- ':!*.py' ':!*.md' | xargs shellcheck
+	git grep -lE '^#!.*(/| )(ba)?sh$$' -- ':!*.py' ':!*.md' ':!*/golden/*' | xargs shellcheck
 
 # The two ways in which users install, for tests/e2e/test_neighbours.py. The second takes what is committed.
 installs: setup
