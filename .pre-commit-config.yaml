@@ -37,4 +37,4 @@ repos:
         entry: shellcheck
         language: system
         types: [shell]
-        exclude: \.j2$
+        exclude: /golden/

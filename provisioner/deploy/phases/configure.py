@@ -15,7 +15,7 @@ from provisioner.plan.model.records import Role
 from provisioner.plan.nodes import Node
 from provisioner.state.model import State
 
-# The playbook that updates running nodes, by the state's field that has the digest of what it writes.
+# The state has a digest of each set of files that can change. These playbooks update them on old nodes.
 _UPDATES = {"balanced": "update-balancers.yml", "runtime": "update-registries.yml"}
 
 
@@ -43,7 +43,7 @@ def configure(run: Run) -> Changes:
 
 
 def outdated_nodes(plan: Plan, state: State) -> list[Node]:
-    """Those that have been Ready, and may lack a change to the balancers, the mirrors or the proxy."""
+    """Return the old nodes that may lack a change to the balancers, the mirrors or the proxy."""
     return _ready_holders(plan, _stale_digests(plan, state))
 
 
@@ -53,7 +53,7 @@ def _ready_holders(plan: Plan, keys: Iterable[str]) -> list[Node]:
 
 
 def _stale_digests(plan: Plan, state: State) -> dict[str, str]:
-    """By the state's field, the digests that it should have and has not."""
+    """Return the wanted digests that differ from the stored ones, by their names in the state."""
     wanted = {
         "balanced": digests.of_balancers(plan),
         "runtime": digests.of_registries(plan, state.mirror),
@@ -62,6 +62,7 @@ def _stale_digests(plan: Plan, state: State) -> dict[str, str]:
 
 
 def _holders(plan: Plan, digest: str) -> tuple[Node, ...]:
+    """Return the nodes that have the files which that digest stands for."""
     if digest == "balanced":
         return plan.having(plan.layout.balancer)
     return tuple(node for node in plan.nodes if node.role is not Role.LOAD_BALANCER)
