@@ -85,7 +85,17 @@ class _Dumper(yaml.SafeDumper):
     pass
 
 
-_Dumper.add_representer(_Text, lambda dumper, text: dumper.represent_scalar("!unsafe", str(text), style='"'))
+def _represent_text(dumper: _Dumper, text: _Text) -> yaml.ScalarNode:
+    """Under `!unsafe` Ansible ignores the quotes, and would take "" for null and "123" for a number.
+
+    Text of that kind cannot hold a template, so it is only quoted.
+    """
+    plain = dumper.DEFAULT_SCALAR_TAG
+    guessed = dumper.resolve(yaml.ScalarNode, text, (True, False))  # type: ignore[no-untyped-call]
+    return dumper.represent_scalar("!unsafe" if guessed == plain else plain, str(text), style='"')
+
+
+_Dumper.add_representer(_Text, _represent_text)
 
 
 def _as_text(value: object) -> object:
