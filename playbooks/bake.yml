@@ -4,5 +4,6 @@
   become: true
   gather_facts: false
   roles:
+    - builder
     - node_image
     - seal

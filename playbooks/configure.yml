@@ -20,8 +20,13 @@
       when: pod_network_node_range is defined
     - role: load_balancer
       when: load_balancer_servers is defined
+  # These are includes, so that their tasks show only in the progress of a node that needs them.
   tasks:
-    # An include, so that none of its tasks shows in the progress of a node that is not emulated.
+    - name: Trust the cluster's CAs
+      ansible.builtin.include_role:
+        name: trust
+      when: trust_certificates | default([]) | length > 0
+
     - name: Adapt the node to emulation
       ansible.builtin.include_role:
         name: emulation

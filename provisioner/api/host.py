@@ -282,6 +282,7 @@ class Host:
         os: str | CustomImage | None = None,
         kubernetes: str | None = None,
         *,
+        spec: ClusterSpec | None = None,
         on_event: OnEvent | None = None,
         timeout: float | None = None,
         cancel: threading.Event | None = None,
@@ -291,6 +292,8 @@ class Host:
         Args:
             os: A distribution's name, or a cloud image of your own. By default, as in a cluster file.
             kubernetes: A release, a minor version, or `stable`, which is the default.
+            spec: A cluster whose `proxy`, `registry_mirrors` and `trusted_cas` the builder uses. Its `os` and
+                `kubernetes` take the place of the defaults.
             on_event: Called with each `Event`, possibly from another thread.
             timeout: The seconds allowed. By default, each step but a wait for a lock has its own limit.
             cancel: An event that ends the call when it is set.
@@ -303,9 +306,13 @@ class Host:
             DownloadError: A file cannot be fetched, or its checksum is wrong.
             GuestError: The bake has failed in the builder VM.
         """
-        spec = ClusterSpec(name="image", os=os, kubernetes=kubernetes)
+        asked = ClusterSpec(name="image", os=os, kubernetes=kubernetes)
+        if spec:
+            given = {"os", "kubernetes"} & asked.model_fields_set
+            asked = spec.model_copy(update={key: getattr(asked, key) for key in given})
         with self._session(None, on_event, timeout, cancel) as session:
-            return build_image.build(session, spec.os, spec.kubernetes)
+            session.report.hide_secrets_of(asked.to_json(secrets=True))
+            return build_image.build(session, asked)
 
     def export_image(
         self,

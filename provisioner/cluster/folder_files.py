@@ -13,7 +13,7 @@ from provisioner.plan.model.records import ClusterRecord, Role
 from provisioner.plan.model.seen import SeenCluster
 from provisioner.plan.nodes import Node, plan_nodes
 from provisioner.plan.tuning import tuning_for
-from provisioner.state import files
+from provisioner.state import files, stored_spec
 from provisioner.state.credentials import key_pairs, keys, pki
 from provisioner.state.folder import Folder
 
@@ -32,8 +32,10 @@ def contents(plan: Plan, jump: Sequence[str]) -> dict[Path, str]:
     folder, nodes = Folder(plan.record.folder), vms_of(plan.nodes)
     everyone = [*vms_of(plan.leaving), *nodes]
     host_keys = {vm.address: keys.require(folder.host_key(vm.name)).public for vm in everyone}
+    # An earlier release's file stays as it is, so that an idle deploy changes nothing.
+    current = stored_spec.is_described_by(plan.spec, key_pairs.content(folder.spec))
     return {
-        folder.spec: plan.spec.to_yaml(),
+        **({} if current else {folder.spec: plan.spec.to_yaml()}),
         folder.kubeconfig: pki.kubeconfig(folder.pki, plan.record.name, plan.addresses.endpoint),
         folder.known_hosts: login_files.known_hosts(host_keys),
         **_with_paths(jump, plan.record, plan.spec.ssh.user, nodes, everyone),

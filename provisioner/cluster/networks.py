@@ -9,6 +9,7 @@ from ipaddress import IPv4Address
 from packaging.version import Version
 
 from provisioner.cluster.remote.vms import Vm, vms_of
+from provisioner.host import dns_port
 from provisioner.plan.model import names
 from provisioner.plan.model.machines import Network
 from provisioner.plan.model.records import ClusterRecord
@@ -25,6 +26,24 @@ def definition(record: ClusterRecord, host: str | None = None) -> Network:
 def host_names(record: ClusterRecord, vms: Sequence[Vm]) -> dict[IPv4Address, str]:
     named = {addresses.Addresses.of(record).api: "api", **{vm.address: vm.name for vm in vms}}
     return {address: f"{name}.{record.dns_zone}" for address, name in named.items()}
+
+
+def renew(session: Session, record: ClusterRecord, vms: Sequence[Vm]) -> bool:
+    """Give the network of an earlier release today's DNS settings, and leave it stopped if that was needed.
+
+    libvirt applies them only when a network starts, and stopping one cuts off its VMs for good. So nothing
+    is done while any VM is on it, and False is returned.
+    """
+    libvirt = session.hypervisor.networks
+    if record.segment or libvirt.has_local_apps_zone(record.uuid):
+        return True
+    if libvirt.is_in_use(record.uuid):
+        return False
+    libvirt.define(definition(record), host_names(record, vms))
+    if not libvirt.has_local_apps_zone(record.uuid):
+        dns_port.require_free(session.site.run)
+        libvirt.stop(record.uuid)
+    return True
 
 
 def match_nodes(session: Session, cluster: SeenCluster) -> None:

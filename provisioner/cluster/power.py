@@ -7,12 +7,13 @@ from contextlib import closing
 from datetime import datetime
 
 from provisioner.clock import now
-from provisioner.cluster import bridging, clocks, exposing, key_recovery, stored
+from provisioner.cluster import bridging, clocks, exposing, key_recovery, networks, stored
 from provisioner.cluster.health import ready
 from provisioner.cluster.remote import booting
 from provisioner.cluster.remote.guests import Guests, guests_of
 from provisioner.cluster.remote.vms import Vm, vms_of
 from provisioner.errors import ConflictError
+from provisioner.host import dns_port
 from provisioner.hypervisor.domains import Domains
 from provisioner.plan import capacity
 from provisioner.plan.model import layout
@@ -36,19 +37,20 @@ def check_startable(
     exposing.check_ports_free(session, cluster)
     for uri, there in session.each_host.items():
         bridging.require_bridge(there, record.segment, uri)
-    if not (cluster.network.active or record.segment) and (
-        rival := addresses.clash(record.cidr, addresses.claims(host, record.uuid))
-    ):
-        raise ConflictError(
-            f"the subnet {record.cidr} now overlaps {rival.network} of {rival.party}",
-            hint="free that range first",
-        )
+    if not (cluster.network.active or record.segment):
+        dns_port.require_free(session.site.run)
+        if rival := addresses.clash(record.cidr, addresses.claims(host, record.uuid)):
+            raise ConflictError(
+                f"the subnet {record.cidr} now overlaps {rival.network} of {rival.party}",
+                hint="free that range first",
+            )
     off = [node for node in nodes if node.power is Power.OFF]
     session.report.warn(*capacity.check_fit(host, off, overcommit=overcommit))
 
 
 def start_network(session: Session, cluster: SeenCluster) -> None:
     """Start the network on each host, and the forwarders of the exposed ports."""
+    networks.renew(session, cluster.record, vms_of(cluster.nodes))
     for there in session.each_host.values():
         there.hypervisor.networks.start(cluster.record.uuid)
     exposing.restart_forwarders(session, cluster)

@@ -9,6 +9,21 @@ from typing import Literal
 
 
 @dataclass(frozen=True)
+class TrustStore:
+    """`folder` takes an admin's own CAs, and the shell command `update` puts them into effect."""
+
+    folder: str
+    update: str
+
+
+# Debian's program leaves the links to a deleted CA behind, unless it is told to make all links anew.
+_DEBIAN_TRUST = TrustStore(
+    "/usr/local/share/ca-certificates", "find /etc/ssl/certs -xtype l -delete && update-ca-certificates"
+)
+_RED_HAT_TRUST = TrustStore("/etc/pki/ca-trust/source/anchors", "update-ca-trust extract")
+
+
+@dataclass(frozen=True)
 class Distribution:
     """A BIOS-bootable qcow2 cloud image, and what turns it into a node.
 
@@ -25,6 +40,7 @@ class Distribution:
     masked_units: tuple[str, ...]
     repository_edits: tuple[str, ...]
     static_containerd: bool = False
+    trust_store: TrustStore = _DEBIAN_TRUST
 
 
 _APT_PACKAGES = ("haproxy", "keepalived", "nftables", "iptables", "conntrack", "socat", "ethtool")
@@ -82,6 +98,7 @@ _ROWS = (
         masked_units=_DNF_UNITS,
         repository_edits=("/^mirrorlist=/d", "s,^# *baseurl=,baseurl=,"),
         static_containerd=True,
+        trust_store=_RED_HAT_TRUST,
     ),
     Distribution(
         name="centos-stream-9",
@@ -96,6 +113,7 @@ _ROWS = (
             _centos_baseurl("extras-sig-extras-common", "SIGs/9-stream/extras/$basearch/extras-common"),
         ),
         static_containerd=True,
+        trust_store=_RED_HAT_TRUST,
     ),
 )
 

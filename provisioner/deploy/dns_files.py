@@ -19,7 +19,8 @@ def contents(plan: Plan) -> dict[Path, str]:
         return {record.folder / name: content for name, content in dns.folder_files(zone).items()}
     # On a bridge, the network has a name server of its own. Its admin can give it this file.
     entries = [f"host-record={name},{address}" for address, name in host_names(plan).items()]
-    text = zone.file(*entries, f"address=/apps.{zone.name}/{plan.addresses.ingress}")
+    apps = f"/apps.{zone.name}/"
+    text = zone.file(*entries, f"address={apps}{plan.addresses.ingress}", f"local={apps}")
     return {record.folder / f"libvirt_{record.name}-{record.domain}_dnsmasq.conf": text}
 
 

@@ -15,9 +15,11 @@ from provisioner.deploy.options import Options
 from provisioner.deploy.planning import Planner
 from provisioner.deploy.run import Run
 from provisioner.errors import RefusedError, UnconfirmedError
+from provisioner.host import dns_port
 from provisioner.images import sources
 from provisioner.kube.https import ApiError
 from provisioner.plan.changes import Change
+from provisioner.plan.cluster import Plan
 from provisioner.plan.model.seen import Power
 from provisioner.session import locks
 from provisioner.session.session import Session
@@ -31,6 +33,7 @@ def prepare(session: Session, spec: ClusterSpec, options: Options) -> Iterator[R
         with report.phase("plan", "decide what to change"):
             report.warn(*spec.warnings)
             plan = planner.first_plan(spec)
+            _refuse_taken_dns_port(session, plan)
             version = plan.record.kubernetes
             if plan.image is None and plan.needs_image:
                 version = sources.exact_version(session, version)
@@ -50,6 +53,13 @@ def prepare(session: Session, spec: ClusterSpec, options: Options) -> Iterator[R
             report.start_log(run.folder.logs, "deploy")
             report.warn(*run.plan.warnings)
         yield run
+
+
+def _refuse_taken_dns_port(session: Session, plan: Plan) -> None:
+    """A NAT network that is yet to start needs that port, whether it is the cluster's or a builder's."""
+    running = plan.seen and plan.seen.network and plan.seen.network.active
+    if not (running or plan.record.segment) or (plan.image is None and plan.needs_image):
+        dns_port.require_free(session.site.run)
 
 
 def _fetch_charts(run: Run) -> None:

@@ -38,6 +38,11 @@ def of_registries(plan: Plan, mirror: str | None) -> str:
     return _digest_of(registry_files(plan, mirror))
 
 
+def of_trusted_cas(plan: Plan) -> str:
+    """Changes whenever the playbook update-trust.yml would change a file. It is empty if there are none."""
+    return _digest("".join(plan.spec.trusted_cas)) if plan.spec.trusted_cas else ""
+
+
 def balancer_files(plan: Plan, node: Node) -> dict[str, str]:
     values = variables.load_balancer(plan, node)
     return {

@@ -12,6 +12,8 @@ from provisioner.guest.ansible import PLAYBOOKS
 _BAKE = (
     "bake.yml",
     "library/*.py",
+    "roles/builder/*/*",
+    "roles/trust/*/*",
     "roles/node_image/tasks/*",
     "roles/packages/tasks/*",
     "roles/seal/tasks/*",

@@ -8,6 +8,8 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 
+from provisioner.config import ClusterSpec
+from provisioner.config.distributions import DISTRIBUTIONS, Distribution
 from provisioner.guest import kubeadm, registries
 from provisioner.guest.recipe import recipe_version
 from provisioner.guest.seed import INTERFACE
@@ -24,7 +26,7 @@ Variables = dict[str, object]
 
 def of_node(plan: Plan, node: Node, mirror: str | None, ca: str) -> Variables:
     """What holds for as long as the node lives. `ca` is the certificate of the cluster's CA."""
-    variables = _emulation(plan)
+    variables = _emulation(plan) | trust(plan.spec)
     if node.role is not Role.LOAD_BALANCER:
         variables |= containerd(plan, mirror) | {"kubelet_standalone": node.role is Role.ETCD}
     if node.role.in_kubernetes and plan.spec.network.cni == "builtin":
@@ -43,7 +45,11 @@ def of_new_node(plan: Plan, node: Node, pki: Mapping[str, bytes]) -> Variables:
         and image.recipe == recipe_version()
         and (not node.seen or node.seen.record.image == image.digest)
     )
-    return {"base_image_is_fresh": bool(fresh), **kubeadm_input(plan, node, pki)}
+    variables: Variables = {"base_image_is_fresh": bool(fresh)}
+    if not fresh and _distribution(plan.spec).package_manager == "dnf":
+        servers = plan.spec.network.bridge.dns if plan.spec.network.bridge else ()
+        variables["base_name_servers"] = [str(server) for server in servers or [plan.addresses.gateway]]
+    return variables | kubeadm_input(plan, node, pki)
 
 
 def kubeadm_input(plan: Plan, node: Node, pki: Mapping[str, bytes]) -> Variables:
@@ -74,6 +80,15 @@ def containerd(plan: Plan, mirror: str | None) -> Variables:
     }
 
 
+def trust(spec: ClusterSpec) -> Variables:
+    store = _distribution(spec).trust_store
+    return {
+        "trust_certificates": list(spec.trusted_cas),
+        "trust_folder": store.folder,
+        "trust_command": store.update,
+    }
+
+
 def load_balancer(plan: Plan, node: Node) -> Variables:
     # A leaving node stays a peer until it is gone. If it heard from no one, it would take the address.
     serving: list[Node | Leaver] = [*plan.nodes, *plan.lingering]
@@ -98,6 +113,10 @@ def load_balancer(plan: Plan, node: Node) -> Variables:
         "load_balancer_check_timeout": plan.tuning.request,
         "load_balancer_advert_interval": plan.tuning.advert,
     }
+
+
+def _distribution(spec: ClusterSpec) -> Distribution:
+    return DISTRIBUTIONS[spec.os if isinstance(spec.os, str) else spec.os.like]
 
 
 def _emulation(plan: Plan) -> Variables:

@@ -9,7 +9,9 @@ import shutil
 import sys
 from pathlib import Path
 
-from provisioner.host import facts, folder_checks, network_checks
+from packaging.version import Version
+
+from provisioner.host import dns_port, facts, firewalls, folder_checks, network_checks
 from provisioner.host.dns.system import System
 from provisioner.host.findings import Finding
 from provisioner.host.settings import Settings
@@ -17,8 +19,9 @@ from provisioner.host.settings import Settings
 __all__ = ["Finding", "local_findings"]
 
 
-def local_findings(settings: Settings) -> list[Finding]:
-    system = System()
+def local_findings(settings: Settings, libvirt: Version | None = None) -> list[Finding]:
+    """`libvirt` is the version of this machine's libvirt, if it answers."""
+    system, firewall = System(), firewalls.inspect(facts.run, libvirt)
     return [
         libvirt_group(),
         kvm(settings.accel),
@@ -27,9 +30,11 @@ def local_findings(settings: Settings) -> list[Finding]:
         folder_checks.writable("state folder", settings.state_dir, "--state-dir"),
         folder_checks.writable("cache folder", settings.cache_dir, "--cache-dir"),
         network_checks.forwarding(system),
-        network_checks.forward_policy(system),
+        network_checks.forward_policy(firewall),
+        network_checks.input_policy(firewall, settings.mirror),
         network_checks.firewalld(system, settings.mirror),
         network_checks.proxy(settings.subnets),
+        dns_port.finding(facts.run),
         network_checks.host_dns(system),
     ]
 

@@ -12,8 +12,10 @@ from provisioner.errors import ProvisionerError
 from provisioner.host import dns
 from provisioner.host.dns.system import System
 from provisioner.host.findings import Finding
+from provisioner.host.firewalls import DNS_PORT, Firewall, Traffic
 
 _PROXY_VARIABLES = ("HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy")
+_USUAL_PORTS = {"http": 80, "https": 443}
 _FORWARDING_RULE = re.compile(r"^\s*-?net[./]ipv4[./]ip_forward\s*=\s*(\d)", re.MULTILINE)
 
 
@@ -31,38 +33,36 @@ def forwarding(system: System) -> Finding:
     return Finding(check, "ok", "off; libvirt turns it on with the first network")
 
 
-def forward_policy(system: System) -> Finding:
-    """libvirt's iptables rules get past a DROP policy. Its nftables rules, in another table, do not."""
-    check = "FORWARD policy"
-    remedy = (
-        'set firewall_backend = "iptables" in /etc/libvirt/network.conf and restart libvirt, or set '
-        '"ip-forward-no-drop": true in /etc/docker/daemon.json and run: sudo iptables -P FORWARD ACCEPT'
-    )
-    rules = _as_root(system, "iptables", "-w", "-S", "FORWARD")
-    if rules is not None:
-        if "-P FORWARD DROP" not in rules or "LIBVIRT_FW" in rules:
-            return Finding(check, "ok", "iptables lets guests' traffic through")
-        return Finding(check, "warning", "iptables drops forwarded traffic, as Docker sets it to", remedy)
-    if not system.has_interface("docker0"):
-        return Finding(check, "ok", "Docker is not running here")
-    if re.search(r'"ip-forward-no-drop"\s*:\s*true', system.read("etc/docker/daemon.json")):
-        return Finding(check, "ok", "Docker leaves the policy alone")
-    if re.search(r'^\s*firewall_backend\s*=\s*"iptables"', system.read("etc/libvirt/network.conf"), re.M):
-        return Finding(check, "ok", "libvirt's iptables rules come before Docker's policy")
-    message = "Docker may have set it to DROP, which cuts guests off; only root can check"
-    return Finding(check, "warning", message, f"if guests cannot reach the outside, {remedy}")
+def forward_policy(firewall: Firewall) -> Finding:
+    return _policy("FORWARD policy", firewall, Traffic(forwarded=True), "what guests send out")
+
+
+def input_policy(firewall: Firewall, mirror: str | None) -> Finding:
+    own = _own_port(mirror)
+    needed = Traffic(ports=frozenset({DNS_PORT, own or DNS_PORT}))
+    ports = sorted(firewall.drops(needed).ports or needed.ports)
+    services = " and ".join("DNS" if port == DNS_PORT else "the mirror" for port in ports)
+    return _policy("INPUT policy", firewall, needed, f"guests' requests for {services}")
+
+
+def _policy(check: str, firewall: Firewall, needed: Traffic, what: str) -> Finding:
+    if not (dropped := firewall.drops(needed)):
+        return Finding(check, "ok", f"nothing is known to drop {what}")
+    remedy = firewall.remedy(dropped)
+    if firewall.rules is None:
+        message = f"{remedy.culprit} may drop {what}; only root can check"
+        return Finding(check, "warning", message, f"unless you have already, run:{remedy}")
+    return Finding(check, "warning", f"{remedy.culprit} drops {what}", f"run:{remedy}")
 
 
 def firewalld(system: System, mirror: str | None) -> Finding:
     check = "firewalld"
     if not system.processes("firewalld"):
         return Finding(check, "ok", "not running")
-    url = urlsplit(mirror or "")
-    if not url.hostname or not _is_own_address(url.hostname):
+    if (port := _own_port(mirror)) is None:
         return Finding(check, "ok", "guests need no mirror on this host")
-    usual_port = 443 if url.scheme == "https" else 80
-    port = url.port or usual_port
-    queries = [f"--query-port={port}/tcp", *([f"--query-service={url.scheme}"] if port == usual_port else [])]
+    services = [f"--query-service={name}" for name, usual in _USUAL_PORTS.items() if port == usual]
+    queries = [f"--query-port={port}/tcp", *services]
     if any(_as_root(system, "firewall-cmd", "--zone=libvirt", query) is not None for query in queries):
         return Finding(check, "ok", f"the libvirt zone admits port {port}")
     return Finding(
@@ -108,6 +108,12 @@ def _as_root(system: System, *command: str) -> str | None:
         return system.run(*command) if system.privileged else None
     except ProvisionerError:
         return None
+
+
+def _own_port(mirror: str | None) -> int | None:
+    """The mirror's port, if the mirror is on this host."""
+    url = urlsplit(mirror or "")
+    return url.port or _USUAL_PORTS[url.scheme] if url.hostname and _is_own_address(url.hostname) else None
 
 
 def _is_own_address(host: str) -> bool:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import xml.etree.ElementTree as ET
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from ipaddress import IPv4Address, IPv4Network
 from uuid import UUID
 
 import libvirt
 
+from provisioner.errors import HypervisorError
 from provisioner.hypervisor import metadata
 from provisioner.hypervisor.calls import calling, render, unless_gone
 from provisioner.plan.model import names
@@ -50,17 +52,30 @@ class Networks:
             self._connection.networkDefineXML(network_xml(network, hosts))
 
     def create_transient(self, network: Network) -> None:
-        with calling(f"create the network {network.name}"):
+        with _starting(f"create the network {network.name}"):
             self._connection.networkCreateXML(network_xml(network, {}))
 
     def start(self, uuid: UUID) -> bool:
         """Return False if the network was running already."""
-        with calling("start the cluster's network"):
+        with _starting("start the cluster's network"):
             network = self._connection.networkLookupByUUIDString(str(uuid))
             if network.isActive():
                 return False
             network.create()
             return True
+
+    def has_local_apps_zone(self, uuid: UUID) -> bool:
+        """Whether dnsmasq answers every type of query under `apps`, as the network runs or would start."""
+        with calling("read the cluster's network"):
+            root = ET.fromstring(self._connection.networkLookupByUUIDString(str(uuid)).XMLDesc())
+        options = root.iterfind("{*}options/{*}option")
+        return any(option.get("value", "").startswith("local=/apps.") for option in options)
+
+    def is_in_use(self, uuid: UUID) -> bool:
+        """Whether any VM is attached to the network, be it the cluster's or not."""
+        with calling("list the network's ports"):
+            network = self._connection.networkLookupByUUIDString(str(uuid))
+            return bool(network.isActive() and network.listAllPorts())
 
     def set_autostart(self, uuid: UUID, wanted: bool) -> bool:
         """Return whether that changed anything."""
@@ -104,6 +119,21 @@ class Networks:
         with calling("remove the network"):
             if network := unless_gone(self._connection.networkLookupByUUIDString, str(uuid)):
                 network.undefine()
+
+
+@contextmanager
+def _starting(action: str) -> Iterator[None]:
+    try:
+        with calling(action):
+            yield
+    except HypervisorError as error:
+        if "failed to create listening socket" in error.cause:
+            error.hint = (
+                "another DNS server takes port 53 of each new address, as `sudo ss -ltnp sport :53` shows; "
+                f"keep it off the interfaces {names.BRIDGE_PREFIX}*, with dnsmasq's `except-interface` or "
+                "BIND's `listen-on`"
+            )
+        raise
 
 
 def _stored_xml(network: libvirt.virNetwork) -> str:

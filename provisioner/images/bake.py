@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from provisioner.clock import now
+from provisioner.config import ClusterSpec
 from provisioner.guest.recipe import recipe_version
+from provisioner.host import dns_port
 from provisioner.hypervisor import images
 from provisioner.hypervisor.storage import Pool
 from provisioner.images import builder, image_cache, sources
@@ -13,13 +15,17 @@ from provisioner.session.session import Session
 DISK_SIZE = 8 << 30
 
 
-def bake(session: Session, os: sources.Os, kubernetes: str, accel: Accel, pace: Pace) -> Image:
-    """Return the image of upstream's newest files and today's recipe. It is baked unless the cache has it."""
+def bake(session: Session, spec: ClusterSpec, kubernetes: str, accel: Accel, pace: Pace) -> Image:
+    """Return the image of upstream's newest files and today's recipe. It is baked unless the cache has it.
+
+    The builder downloads through the spec's proxy and mirrors, and trusts its CAs. The image keeps none.
+    """
     cache = session.hypervisor.images
     with sources.downloader(session) as client:
-        recipe = sources.recipe(client, os, kubernetes)
+        recipe = sources.recipe(client, spec.os, kubernetes)
         if image := cache.get(recipe.digest):
             return image
+        dns_port.require_free(session.site.run)
         base = sources.fetch_base(client, recipe.base)
         payload = {program.name: client.fetch(program) for program in recipe.programs}
 
@@ -31,7 +37,7 @@ def bake(session: Session, os: sources.Os, kubernetes: str, accel: Accel, pace: 
         with base.open("rb") as file:
             disk = image_cache.upload(session, pool, name, file, base.stat().st_size)
         pool.grow(name, DISK_SIZE)
-        builder.run(session, recipe, accel, pace, pool, disk, payload)
+        builder.run(session, spec, recipe, accel, pace, pool, disk, payload)
         size = pool.space_taken(name)
         return Image(
             recipe.digest, recipe.os, recipe.kubernetes, recipe_version(), now(), size, recipe.sources

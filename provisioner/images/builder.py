@@ -9,11 +9,14 @@ from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
 
 from provisioner.cluster import power
+from provisioner.cluster.health import egress
 from provisioner.cluster.remote import booting
 from provisioner.cluster.remote.guests import open_guests
 from provisioner.cluster.remote.vms import Vm
+from provisioner.config import ClusterSpec
 from provisioner.errors import HypervisorError
 from provisioner.guest import login_files, registries, seed
+from provisioner.guest.variables import trust
 from provisioner.hypervisor import images
 from provisioner.hypervisor.storage import Pool
 from provisioner.images.sources import Recipe
@@ -35,6 +38,7 @@ MEMORY = 2 << 30
 
 def run(
     session: Session,
+    spec: ClusterSpec,
     recipe: Recipe,
     accel: Accel,
     pace: Pace,
@@ -50,7 +54,7 @@ def run(
     with tempfile.TemporaryDirectory(prefix="provisioner-") as scratch:
         folder = Folder(Path(scratch))
         key, host_key = keys.ssh_key(folder.key), keys.ssh_key(folder.path / "host_key")
-        values = variables(recipe, session.settings.mirror)
+        values = variables(spec, recipe, session.settings.mirror)
         _write_access(folder, vm.address, host_key.public, values, session.site.jump, tuning.key_exchange)
         identity = seed.Seed(
             name,
@@ -72,6 +76,7 @@ def run(
         session.hypervisor.domains.create_transient(machine)
         with closing(open_guests(session, folder, NAME, accel, pace)) as guests:
             booting.wait_for_ssh(guests.shells, guests.waiter, session.report, [vm])
+            egress.require_for_builder(session, guests, vm, addresses.Addresses(cidr).gateway, spec)
             guests.playbooks.run("bake.yml", [vm], tuning.bake)
     # Sealing ends with a sync, but only a shutdown leaves the file system clean.
     power.shut_down(
@@ -98,7 +103,7 @@ def _create_network(session: Session, name: str) -> IPv4Network:
     return session.deadline.wait_for(attempt, interval=0)
 
 
-def variables(recipe: Recipe, mirror: str | None) -> dict[str, object]:
+def variables(spec: ClusterSpec, recipe: Recipe, mirror: str | None) -> dict[str, object]:
     """Return the variables for the roles of the bake playbook."""
     distribution = recipe.distribution
     return {
@@ -108,7 +113,9 @@ def variables(recipe: Recipe, mirror: str | None) -> dict[str, object]:
         "packages_mirror": mirror or "",
         "packages_repository_edits": distribution.repository_edits,
         "kubeadm_version": recipe.kubernetes,
-        "containerd_registries": registries.mirrored(mirror, {}),
+        "containerd_registries": registries.mirrored(mirror, spec.registry_mirrors),
+        "builder_proxy": registries.builder_environment(spec.proxy, mirror),
+        **trust(spec),
         "seal_user": NAME,
     }
 

@@ -19,9 +19,11 @@ SMALLEST_CLUSTER = 2 * capacity.GIB
 
 
 def examine(settings: Settings) -> list[Finding]:
+    version = None
     try:
         with closing(Link(settings.connect)) as link:
             link.site.check_forwarding()
+            version = link.hypervisor.version()
             found = [_version(link.hypervisor), _qemu(link.hypervisor, settings), _memory(link.hypervisor)]
     except RefusedError as error:
         found = [Finding("libvirt", "error", error.cause, error.hint)]
@@ -33,7 +35,7 @@ def examine(settings: Settings) -> list[Finding]:
     if ssh_host(settings.connect):
         remedy = "run `provisioner doctor` on that host too"
         return [*found, Finding("host", "warning", "the remote host's own set-up is not checked", remedy)]
-    return [*found, *local_findings(settings)]
+    return [*found, *local_findings(settings, version)]
 
 
 def _version(hypervisor: Hypervisor) -> Finding:

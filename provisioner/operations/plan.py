@@ -78,7 +78,7 @@ def _files(session: Session, plan: Plan, state: State) -> Iterator[Change]:
     if not plan.changes:
         wanted |= folder_files.role_variables(plan, state.mirror)
     if any(change.kind == "setting" for change in plan.changes):
-        del wanted[Folder(plan.record.folder).spec]
+        wanted.pop(Folder(plan.record.folder).spec, None)
     for path, text in wanted.items():
         if key_pairs.content(path) != text.encode():
             yield Change("update" if path.exists() else "create", "file", str(path))

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
+import yaml
 from pydantic import TypeAdapter
 from pydantic.fields import FieldInfo
 
@@ -24,6 +25,15 @@ def conform(
     """Fill in the missing keys and remove the unknown ones. Returns the spec and the unknown keys' names."""
     unknown: list[str] = []
     return _section(stored, model, (), unknown), tuple(unknown)
+
+
+def is_described_by(spec: ClusterSpec, cluster_file: bytes) -> bool:
+    """Tell whether the folder's cluster.yml says the same as `spec`, though it may lack the newer keys."""
+    try:
+        document = yaml.safe_load(cluster_file)
+    except (yaml.YAMLError, ValueError, RecursionError):
+        return False
+    return isinstance(document, dict) and conform(document) == (spec.to_json(secrets=True), ())
 
 
 def _section(

@@ -24,7 +24,7 @@ def build(
     file: Annotated[
         Path | None,
         typer.Argument(
-            metavar="[FILE]", help="A cluster file, from which to take the OS and the Kubernetes version."
+            metavar="[FILE]", help="A cluster file, for its OS, Kubernetes version, proxy, mirrors and CAs."
         ),
     ] = None,
     os: Annotated[
@@ -47,10 +47,7 @@ def build(
     spec = provisioner.load(file) if file else None
     with invocation.connect() as host, progress() as on_event:
         image = host.build_image(
-            os or (spec.os if spec else None),
-            kubernetes or (spec.kubernetes if spec else None),
-            on_event=on_event,
-            timeout=options.seconds(timeout),
+            os, kubernetes, spec=spec, on_event=on_event, timeout=options.seconds(timeout)
         )
     invocation.show(image.to_json(), lambda: views.images([image]))
 

@@ -11,7 +11,7 @@ from provisioner.config.model import fields
 from provisioner.config.model.addons import Addons
 from provisioner.config.model.exposure import Expose
 from provisioner.config.model.hooks import Hooks
-from provisioner.config.model.runtime import Proxy, RegistryMirror, mirrors
+from provisioner.config.model.runtime import Proxy, RegistryMirror, certificates, mirrors
 from provisioner.config.model.section import Section, setting
 from provisioner.config.model.sections import (
     ControlPlane,
@@ -61,6 +61,9 @@ class ClusterKeys(Section):
         {}, "A mirror for each registry."
     )
     proxy: Annotated[Proxy, BeforeValidator(Proxy.of)] = setting({}, "The nodes' proxy.")
+    trusted_cas: Annotated[
+        tuple[str, ...], BeforeValidator(certificates), fields.list_of({"type": "string"})
+    ] = setting([], "PEM files, or their text, with CAs that the builder and the nodes trust.")
     addons: Addons = setting((), "Presets, charts and manifests to install, in order.")
     hooks: Annotated[Hooks, BeforeValidator(Hooks.of)] = setting({}, "Playbooks of your own.")
     expose: Annotated[Expose, BeforeValidator(Expose.of)] | None = setting(None, "Ports to open on the host.")

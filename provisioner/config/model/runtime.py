@@ -1,4 +1,4 @@
-"""The keys that tell the nodes' containerd where to pull from: `registry_mirrors` and `proxy`."""
+"""The keys that say how guests reach registries: `registry_mirrors`, `proxy` and `trusted_cas`."""
 
 from __future__ import annotations
 
@@ -12,30 +12,59 @@ from pydantic import BeforeValidator, Field
 from provisioner.config.model import fields
 from provisioner.config.model.section import Sparse, setting
 from provisioner.config.values import urls
-from provisioner.config.values.scalars import each, local_path, mapping, text, word
+from provisioner.config.values.scalars import each, local_path, mapping, text, unique, word
 from provisioner.config.yaml.faults import Faults, printable
+from provisioner.config.yaml.syntax import decode
 
 MAX_CA_BYTES = 1 << 20
+# The spec keeps their text, and must still fit in a cluster file. A system's whole bundle takes half of this.
+MAX_TRUSTED_BYTES = 512 << 10
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
 
 
 def _ca_certificates(value: object) -> str:
-    """Read PEM certificates from text or from a file. The spec keeps the text, so the file may go away."""
+    return _certificates_in(_text_or_file(value))
+
+
+def _text_or_file(value: object) -> str:
+    """Take PEM text, or read it from a file. The spec keeps the text, so the file may go away."""
     content = text(value)
     if "-----BEGIN" not in content:
         path = local_path(value)
         try:
             if not path.is_file() or path.stat().st_size > MAX_CA_BYTES:
                 raise ValueError(f"there is no certificate file at {printable(str(path))}")
-            content = path.read_text(errors="replace")
+            content = decode(path.read_bytes())
         except OSError as error:
             raise ValueError(f"cannot be read: {error.strerror}") from None
+    return content
+
+
+def _certificates_in(content: str) -> str:
     found = "".join(f"{pem}\n" for pem in _CERTIFICATE.findall(content.replace("\r", "")))
+    if "-----BEGIN" not in content:
+        raise ValueError("must hold whole certificates in PEM form; `openssl x509 -inform der` converts DER")
     try:
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=found or "none")
     except (ssl.SSLError, TypeError):
         raise ValueError("must hold whole certificates in PEM form") from None
     return found
+
+
+def certificates(value: object) -> tuple[str, ...]:
+    """Return each certificate of these files or texts once, in the form that every trust store reads."""
+    found = unique(tuple(pem for bundle in each(value, _whole_bundle) for pem in bundle))
+    if sum(map(len, found)) > MAX_TRUSTED_BYTES:
+        raise ValueError(f"must be at most {MAX_TRUSTED_BYTES >> 10} KiB of certificates")
+    return found
+
+
+def _whole_bundle(value: object) -> list[str]:
+    content = _text_or_file(value)
+    found = _CERTIFICATE.findall(_certificates_in(content))
+    if len(found) != content.count("-----BEGIN CERTIFICATE"):
+        raise ValueError("has a certificate that is cut short")
+    return [ssl.DER_cert_to_PEM_cert(ssl.PEM_cert_to_DER_cert(pem)) for pem in found]
 
 
 class RegistryMirror(Sparse):
@@ -76,7 +105,7 @@ _ProxyUrl = Annotated[str, BeforeValidator(urls.url_for_nodes)]
 
 
 class Proxy(Sparse):
-    """The proxy through which the nodes pull images."""
+    """The proxy through which the nodes pull images, and the builder of their image downloads."""
 
     example = "https: http://proxy.example.com:3128"
 

@@ -42,7 +42,8 @@ class ClusterSpec(ClusterKeys):
         ssh: The login on each node.
         kubeadm: Overrides for kubeadm's configuration, by the kind of document.
         registry_mirrors: A mirror for each container registry.
-        proxy: The proxy through which the nodes pull images.
+        proxy: The proxy through which the nodes pull images, and the builder of their image downloads.
+        trusted_cas: The further CAs that the nodes and the builder trust, each as PEM text.
         addons: The presets, charts and manifests to install, in order.
         hooks: The user's own playbooks.
         expose: The ports to open on the host, or None.

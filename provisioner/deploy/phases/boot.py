@@ -6,6 +6,7 @@ import contextlib
 import threading
 
 from provisioner.cluster import clocks, power
+from provisioner.cluster.health import egress
 from provisioner.cluster.remote import booting
 from provisioner.cluster.remote.vms import vms_of
 from provisioner.config.model.availability import majority
@@ -21,7 +22,7 @@ _BOOTING = threading.Lock()
 
 
 def boot(run: Run) -> Changes:
-    """Start each node that has a VM by now and is meant to run."""
+    """Start each node that has a VM by now and is meant to run, and try the network of a new one."""
     plan, session, guests = run.plan, run.session, run.guests
     retiring = {leaver.name for leaver in plan.leaving if leaver.early}
     wanted = {vm.name for vm in vms_of([*plan.awake, *plan.lingering])} - retiring
@@ -37,6 +38,8 @@ def boot(run: Run) -> Changes:
     booting.wait_for_ssh(guests.shells, guests.waiter, run.report, awaited)
     resumed = vms_of(node for node in down if node.record.provisioned or node.power is Power.PAUSED)
     clocks.set_clocks(guests.shells, guests.waiter, resumed)
+    if new := vms_of(node for node in nodes if not node.record.provisioned):
+        egress.check_node(session, guests, plan, new[0], new[-1] if len(new) > 1 else None)
 
 
 def boot_old_nodes(run: Run) -> Changes:

@@ -1,4 +1,4 @@
-"""The phase that gives new nodes their files, and old nodes any change to the balancers, mirrors or proxy."""
+"""The phase that gives new nodes their files, and old ones those of their files that can change."""
 
 from __future__ import annotations
 
@@ -16,7 +16,11 @@ from provisioner.plan.nodes import Node
 from provisioner.state.model import State
 
 # The state has a digest of each set of files that can change. These playbooks update them on old nodes.
-_UPDATES = {"balanced": "update-balancers.yml", "runtime": "update-registries.yml"}
+_UPDATES = {
+    "balanced": "update-balancers.yml",
+    "runtime": "update-registries.yml",
+    "trusted": "update-trust.yml",
+}
 
 
 def configure(run: Run) -> Changes:
@@ -43,7 +47,7 @@ def configure(run: Run) -> Changes:
 
 
 def outdated_nodes(plan: Plan, state: State) -> list[Node]:
-    """Return the old nodes that may lack a change to the balancers, the mirrors or the proxy."""
+    """Return the old nodes that may lack a change to the balancers, the mirrors, the proxy or the CAs."""
     return _ready_holders(plan, _stale_digests(plan, state))
 
 
@@ -57,6 +61,7 @@ def _stale_digests(plan: Plan, state: State) -> dict[str, str]:
     wanted = {
         "balanced": digests.of_balancers(plan),
         "runtime": digests.of_registries(plan, state.mirror),
+        "trusted": digests.of_trusted_cas(plan),
     }
     return {key: digest for key, digest in wanted.items() if getattr(state, key) != digest}
 
@@ -65,6 +70,8 @@ def _holders(plan: Plan, digest: str) -> tuple[Node, ...]:
     """Return the nodes that have the files which that digest stands for."""
     if digest == "balanced":
         return plan.having(plan.layout.balancer)
+    if digest == "trusted":
+        return plan.nodes
     return tuple(node for node in plan.nodes if node.role is not Role.LOAD_BALANCER)
 
 

@@ -15,7 +15,7 @@ def get_image(run: Run) -> Changes:
     image = plan.image
     if image is None:
         yield Change("create", "image", f"Kubernetes {record.kubernetes}")
-        image = bake.bake(run.session, plan.spec.os, record.kubernetes, record.accel, record.pace)
+        image = bake.bake(run.session, plan.spec, record.kubernetes, record.accel, record.pace)
         run.plan = replace(plan, image=image)
     for uri in filter(None, {node.host for node in plan.nodes}):
         if run.session.on(uri).hypervisor.images.get(image.digest) is None:

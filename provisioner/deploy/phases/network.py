@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from provisioner.cluster import exposing, networks
+from provisioner.cluster.remote.vms import vms_of
 from provisioner.deploy import dns_files
 from provisioner.deploy.phase import Changes, Phase
 from provisioner.deploy.run import Run
@@ -13,6 +14,7 @@ from provisioner.plan.model import names
 from provisioner.plan.model.records import ClusterRecord
 from provisioner.plan.model.seen import SeenHost
 from provisioner.plan.network import addresses, exposure, spread
+from provisioner.plan.releases import ingress_ports
 from provisioner.state import files
 
 CLAIM_SECONDS = 120
@@ -31,6 +33,12 @@ def create(run: Run) -> Changes:
         _define(run)
     record = run.plan.record
     name = names.network(record.name)
+    renewed = networks.renew(run.session, record, vms_of([*run.plan.lingering, *run.plan.nodes]))
+    if not renewed and ingress_ports(run.plan.spec):
+        run.report.warn(
+            f"Alpine and other musl clients cannot resolve *.apps.{record.dns_zone} until you run "
+            f"`provisioner stop {record.name}` and `provisioner start {record.name}`"
+        )
     for uri, there in run.session.each_host.items():
         libvirt = there.hypervisor.networks
         if uri and all(network.cluster != record for network in libvirt.all()):

@@ -12,6 +12,7 @@ from uuid import NAMESPACE_URL, UUID, uuid5
 
 NAMESPACE = "urn:kvm-cluster-provisioner"
 IMAGE_POOL = "provisioner-images"
+BRIDGE_PREFIX = "k8s-"
 BUILDER_PREFIX = "provisioner-builder-"
 
 
@@ -58,7 +59,7 @@ def bake_lock(digest: str) -> str:
 
 
 def bridge(cidr: IPv4Network) -> str:
-    return f"k8s-{cidr.network_address.packed.hex()}"
+    return f"{BRIDGE_PREFIX}{cidr.network_address.packed.hex()}"
 
 
 def mac(address: IPv4Address) -> str:

@@ -11,10 +11,10 @@ import time
 from pathlib import Path
 
 from .layout import LAB, PARTS
-from .parts import cloud_image, images, kubernetes, nodes, packages, rootfs, runtime, server, tools
+from .parts import cloud_image, hosts, images, kubernetes, nodes, packages, rootfs, runtime, server, tools
 from .shell import say
 
-ORDER = (server, nodes, kubernetes, runtime, images, rootfs, cloud_image, packages, tools)
+ORDER = (server, nodes, kubernetes, runtime, images, rootfs, cloud_image, packages, tools, hosts)
 WORK = LAB / "work"
 
 

@@ -49,6 +49,7 @@ def test_json_has_every_key_with_its_default():
         "kubeadm": {},
         "registry_mirrors": {},
         "proxy": {},
+        "trusted_cas": [],
         "addons": [],
         "hooks": {},
         "expose": None,

@@ -9,6 +9,8 @@ import pytest
 import yaml
 
 from provisioner.guest import digests
+from provisioner.guest.variables import of_new_node
+from provisioner.state.credentials import pki
 from tests.support import golden
 from tests.support.plans import REQUEST, plan, replan
 from tests.support.programs import HOSTILE
@@ -134,3 +136,33 @@ def test_text_stays_text_and_no_output_shows_a_secret(tmp_path):
         digests.registry_files(found, MIRROR) | digests.balancer_files(found, found.nodes[0])
     ).items():
         assert (cp1 / path).read_text() == text
+
+
+def test_cas_come_and_go_and_the_users_own_stay(node, tmp_path):
+    sandbox, cp1 = node
+    pki.ensure(tmp_path / "pki")
+    first, second = ((tmp_path / "pki" / name).read_text() for name in ("ca.crt", "etcd/ca.crt"))
+    store = {"trust_folder": "/etc/anchors", "trust_command": "systemctl rebuilt"}
+    (cp1 / "/etc/anchors").mkdir()
+    (cp1 / "/etc/anchors/theirs.crt").write_text("theirs")
+    for playbook, cas in (
+        ("configure.yml", [first]),
+        ("update-trust.yml", [second]),
+        ("update-trust.yml", []),
+    ):
+        sandbox.give(replan(plan(trusted_cas=cas)), **store)
+        sandbox.play(playbook)
+        assert {path.read_text() for path in (cp1 / "/etc/anchors").iterdir()} == {"theirs", *cas}
+        assert cp1.calls() == ["rebuilt", "--quiet is-active containerd", "restart containerd"]
+
+
+def test_a_node_of_a_released_rocky_image_forgets_the_builders_name_server(tmp_path):
+    found = plan(os="rocky-9")
+    sandbox, gateway = Sandbox(tmp_path, found), found.addresses.gateway
+    resolver = sandbox.nodes["cp1"] / "/etc/resolv.conf"
+    resolver.write_text(f"; cloud-init\nnameserver {gateway}1\nnameserver {gateway}\nsearch a.test\n")
+    sandbox.give(
+        found, new=True, base_name_servers=of_new_node(found, found.nodes[0], {})["base_name_servers"]
+    )
+    sandbox.play("configure.yml")
+    assert resolver.read_text() == f"; cloud-init\nnameserver {gateway}\nsearch a.test\n"

@@ -1,6 +1,5 @@
 import grp
 import os
-from dataclasses import replace
 from ipaddress import IPv4Network
 from pathlib import Path
 from types import SimpleNamespace
@@ -77,28 +76,6 @@ def test_forwarding_is_a_problem_only_where_a_file_turns_it_off(system):
     assert "10-harden.conf" in network_checks.forwarding(system).remedy
     system.write("etc/sysctl.d/90-vms.conf", "net.ipv4.ip_forward=1\n")
     assert network_checks.forwarding(system).level == "ok"
-
-
-@pytest.mark.parametrize(
-    ("rules", "level"),
-    [
-        ("-P FORWARD ACCEPT", "ok"),
-        ("-P FORWARD DROP\n-A FORWARD -j DOCKER-USER", "warning"),
-        ("-P FORWARD DROP\n-A FORWARD -j LIBVIRT_FWO", "ok"),
-    ],
-)
-def test_a_drop_policy_is_a_problem_without_libvirts_own_rules(system, rules, level):
-    system.outputs["iptables -w -S FORWARD"] = rules
-    assert network_checks.forward_policy(system).level == level
-
-
-def test_without_root_docker_itself_is_the_sign(system):
-    user = replace(system, privileged=False)
-    assert network_checks.forward_policy(user).level == "ok"
-    system.write("proc/self/net/dev", "docker0: 0\n")
-    assert network_checks.forward_policy(user).level == "warning"
-    system.write("etc/docker/daemon.json", '{"ip-forward-no-drop": true}')
-    assert network_checks.forward_policy(user).level == "ok"
 
 
 def test_firewalld_matters_only_with_a_closed_mirror_on_this_host(system):

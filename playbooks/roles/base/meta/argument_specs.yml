@@ -6,6 +6,10 @@ argument_specs:
       base_image_is_fresh:
         description: Whether the node is new and its image is of today's recipe, so that its baked files need no check.
         type: bool
+      base_name_servers:
+        description: If this is given, every other name server is taken out of resolv.conf.
+        type: list
+        elements: str
   install:
     short_description: Prepare a builder for the other roles
     options:

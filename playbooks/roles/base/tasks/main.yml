@@ -5,6 +5,14 @@
   register: base_cloud_init
   changed_when: "'done' in base_cloud_init.stdout_lines"
 
+# The first release's images for Rocky and CentOS have the builder's name server first in this file.
+- name: Forget the builder's name server
+  ansible.builtin.lineinfile:
+    path: /etc/resolv.conf
+    regexp: "^nameserver (?!({{ base_name_servers | map('regex_escape') | join('|') }})$)"
+    state: absent
+  when: base_name_servers is defined
+
 - name: Write the system's settings
   file_set:
     files: "{{ base_baked_files }}"

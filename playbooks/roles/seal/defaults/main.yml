@@ -1,6 +1,6 @@
 ---
 seal_leftovers:
-  # The mirror, and containerd's own ID
+  # The mirrors, and containerd's own ID
   - /etc/containerd/certs.d
   - /etc/provisioner/registry-files
   - /var/lib/provisioner-repositories.tar
@@ -12,6 +12,12 @@ seal_leftovers:
   - /var/cache/dnf/*
   - /var/log/cloud-init*
   - /var/log/journal/*
+  - /var/log/dnf*.log
+  - /var/log/hawkey.log
+  - /var/log/auth.log
+  - /var/log/syslog
+  - /var/log/secure
+  - /var/log/messages
   - /root/.ansible
   # The machine's identity
   - /var/lib/cloud/*

@@ -10,6 +10,11 @@
     cmd: tar -xPf /var/lib/provisioner-repositories.tar
     removes: /var/lib/provisioner-repositories.tar
 
+- name: Restore the trust store
+  ansible.builtin.import_role:
+    name: builder
+    tasks_from: undo
+
 - name: Delete the builder's own files
   file_set:
     remove: "{{ seal_leftovers }}"
@@ -25,13 +30,15 @@
     state: absent
 
 # Ansible cannot get in after any of the first three commands, so they are one task, and the last.
+# Where resolv.conf is a plain file, cloud-init adds a node's name server to it behind the builder's.
 - name: Seal the image
   ansible.builtin.shell:
     cmd: |
       set -e
-      rm -f /etc/ssh/ssh_host_* /etc/sudoers.d/90-cloud-init-users
+      rm -f /etc/ssh/ssh_host_* /etc/sudoers.d/90-cloud-init-users /etc/sudoers.d/provisioner-builder
       userdel --force {{ seal_user | quote }} 2>/dev/null
       rm -rf /home/{{ seal_user | quote }}
+      [ -L /etc/resolv.conf ] || : >/etc/resolv.conf
       fstrim / || :
       sync
     removes: /home/{{ seal_user }}/.ssh

@@ -12,6 +12,7 @@
   </dns>
   <dnsmasq:options>
     <dnsmasq:option value="address=/apps.test1.k8s.internal/10.5.0.3"/>
+    <dnsmasq:option value="local=/apps.test1.k8s.internal/"/>
   </dnsmasq:options>
   <ip address="10.5.0.1" prefix="24"
       localPtr="yes"/>

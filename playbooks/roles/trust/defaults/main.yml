@@ -1,0 +1,2 @@
+---
+trust_certificates: []
