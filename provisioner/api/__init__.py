@@ -2,6 +2,7 @@
 
 from provisioner.api.cluster import Cluster
 from provisioner.api.host import Host, connect, doctor
+from provisioner.cluster.check.results import CheckResult
 from provisioner.cluster.health.status import NodeStatus, Status
 from provisioner.cluster.tunnels import Tunnel
 from provisioner.deploy.runner import Deployment
@@ -22,6 +23,7 @@ __all__ = [
     "Certificate",
     "CertificateRequest",
     "Change",
+    "CheckResult",
     "Cluster",
     "Deployment",
     "EtcdMember",

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from provisioner.clock import now
 from provisioner.cluster import tunnels
+from provisioner.cluster.check.results import CheckResult
 from provisioner.cluster.health.status import Status
 from provisioner.cluster.health.status import current as current_status
 from provisioner.cluster.selection import NodeSelector
@@ -16,7 +17,7 @@ from provisioner.cluster.tunnels import Tunnel
 from provisioner.deploy.runner import Deployment
 from provisioner.events import OnEvent
 from provisioner.host.settings import Settings
-from provisioner.operations import access, cleanup, load_image, power, snapshot, status
+from provisioner.operations import access, check, cleanup, load_image, power, snapshot, status
 from provisioner.operations.cleanup import Removal
 from provisioner.operations.load_image import LoadedImages
 from provisioner.operations.snapshot import Snapshot
@@ -190,6 +191,31 @@ class Cluster:
         """
         with self._session(on_event, timeout, cancel) as session:
             return status.wait(session, self.name)
+
+    def check(
+        self,
+        *,
+        on_event: OnEvent | None = None,
+        timeout: float | None = None,
+        cancel: threading.Event | None = None,
+    ) -> list[CheckResult]:
+        """Prove that the cluster serves, with pods in a namespace that is removed afterwards.
+
+        A fault of the cluster raises no error. It is a result that has `failed`.
+
+        Args:
+            on_event: Called with each `Event`, possibly from another thread.
+            timeout: The seconds allowed, not counting the removal. Each check keeps its own limit too.
+            cancel: An event that ends the call when it is set. The namespace is removed first.
+
+        Returns:
+            One result for each check, in the order in which they ran.
+
+        Raises:
+            RefusedError: The cluster's folder is gone or damaged.
+        """
+        with self._session(on_event, timeout, cancel) as session:
+            return check.check(session, self.name)
 
     def cleanup(
         self,

@@ -19,7 +19,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 COMMANDS_BY_JOB = {
     "Create, change and remove clusters": ("deploy", "plan", "cleanup"),
     "Write a cluster file": ("init", "validate", "schema"),
-    "Use a cluster": ("list", "status", "kubeconfig", "ssh", "tunnel", "load-image"),
+    "Use a cluster": ("list", "status", "check", "kubeconfig", "ssh", "tunnel", "load-image"),
     "Power nodes and rehearse failures": ("start", "stop", "kill", "disconnect", "reconnect", "snapshot"),
     "Maintain a cluster": ("upgrade", "replace", "certs", "etcd", "diagnose"),
     "Prepare the host": ("doctor", "image"),

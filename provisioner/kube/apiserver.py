@@ -40,6 +40,10 @@ class Kube(Https):
     def leases(self, namespace: str) -> dict[str, Object]:
         return self.named(leases_path(namespace))
 
+    def log(self, pod: str, container: str) -> str:
+        """The log of a container, which the API server fetches from the kubelet. `pod` is the pod's path."""
+        return self._request("GET", f"{pod}/log", params={"container": container}).text
+
     def create(self, path: str, body: Object, tolerate: tuple[int, ...] = ()) -> Object:
         """The new object, or the Status of a refusal that is tolerated."""
         return dict(self._request("POST", path, tolerate, json=body).json())

@@ -98,6 +98,7 @@ CASES = [
         },
     ),
     (p.Tunnel("https://a", Path("/k"), None), {"endpoint": "https://a", "kubeconfig": "/k"}),
+    (p.CheckResult("dns", "failed", "a"), {"check": "dns", "result": "failed", "message": "a"}),
     (p.LoadedImages("a", ("b:1",), ("cp1",)), {"name": "a", "images": ["b:1"], "nodes": ["cp1"]}),
     (
         p.Certificate(None, "/ca.crt", "CN=a", WHEN, True),
