@@ -6,8 +6,9 @@ import json
 import signal
 import tarfile
 from contextlib import contextmanager
+from functools import partial
 
-from tests.support.programs import PROVISIONER, background, eventually
+from tests.support.programs import PROVISIONER, background, eventually, every_second
 
 BASIC = ["status", "api", "pods", "logs", "exec", "pod-network", "service", "dns", "egress"]
 
@@ -69,6 +70,43 @@ def test_a_good_cluster_passes_with_a_tainted_node_and_no_shell_in_the_image(clu
     assert having(found, "passed") == [*BASIC, "cleanup"]
     assert having(found, "skipped") == ["volume", "load-balancer", "ingress", "metrics", "network-policy"]
     assert found["pods"]["message"] == "a pod runs on each of 2 nodes"
+
+
+def play_provisioner_and_load_balancer(live, folder, address):
+    """The lab has neither, so this gives each claim a folder, and each LoadBalancer a node's address."""
+    for each in live.get("persistentvolumeclaims,services", "-A")["items"]:
+        metadata, spec = each["metadata"], each["spec"]
+        if spec.get("type") == "LoadBalancer":
+            patch = json.dumps({"status": {"loadBalancer": {"ingress": [{"ip": address}]}}})
+            target = ["service", metadata["name"], "-n", metadata["namespace"], "--subresource=status"]
+            live.kubectl("patch", *target, "-p", patch, status=None)
+        elif each["status"].get("phase") == "Pending":
+            made = {"pv.kubernetes.io/provisioned-by": "kubernetes.io/host-path"}
+            volume = {key: spec[key] for key in ("storageClassName", "accessModes")} | {
+                "capacity": spec["resources"]["requests"],
+                "claimRef": {key: metadata[key] for key in ("namespace", "name", "uid")},
+                "hostPath": {"path": folder},
+                "persistentVolumeReclaimPolicy": "Retain",
+            }
+            named = {"name": f"pvc-{metadata['uid']}", "annotations": made}
+            document = {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": named, "spec": volume}
+            live.kubectl("create", "-f", "-", input=json.dumps(document), status=None)
+
+
+def test_a_volume_and_a_load_balancer_are_tried_and_the_retained_volume_is_removed(cluster):
+    folder, address = "/tmp/volume", cluster.status()["nodes"][1]["address"]
+    for node in ("cp1", "worker1"):
+        cluster.ssh(node, f"mkdir -m 777 {folder}")
+    default = {"name": "lab", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}}
+    kind = {"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass"}
+    cluster.create(kind | {"metadata": default, "provisioner": "lab.test/folders"})
+    cluster.kubectl("create", "service", "loadbalancer", "mine", "--tcp=81")
+    play = partial(play_provisioner_and_load_balancer, cluster, folder, address)
+    play()
+    with every_second(play):
+        found = check(cluster)
+    cluster.kubectl("delete", "storageclass/lab", "service/mine")
+    assert having(found, "passed") == [*BASIC, "volume", "load-balancer", "cleanup"]
 
 
 def test_a_node_without_its_pod_routes_is_named(cluster):
