@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import re
 from collections.abc import Sequence
 from functools import partial
 
@@ -24,6 +25,18 @@ WORKERS_AT_ONCE = 10
 # How often a control-plane node's join is tried. The host repeats it, as the failed member must first be
 # removed from etcd. A worker tries again by itself.
 TRIES = 3
+# What kubeadm says when a join has failed for a reason that may not recur.
+_TRANSIENT = re.compile(
+    # A busy server has missed one of kubeadm's fixed timeouts.
+    r"Client\.Timeout|deadline exceeded|etcdserver: request timed out"
+    # The new member, a learner, was slow to start or to catch up. Or kubeadm has missed the answer to its
+    # promotion and asks again, or has sent a request to the learner that only a voter serves.
+    r"|etcd member \w+ is not started|can only promote a learner member|rpc not supported for learner"
+    # etcd has not settled since its last change of members or of leader.
+    r"|etcdserver: (too many learner members|unhealthy cluster|re-configuration failed"
+    r"|no leader|not leader|leader changed)|timeout waiting for etcd cluster"
+)
+_ERROR_LINE = re.compile(r"(^|failed: )error\b", re.IGNORECASE | re.MULTILINE)
 
 
 def join(run: Run) -> Changes:
@@ -51,22 +64,34 @@ def _round(run: Run, server: Sequence[Vm], workers: Sequence[Vm]) -> None:
 
     def attempt() -> list[str]:
         if next(tries):
+            run.report.say("the join has failed, and is tried again", server[0].name)
             _undo_broken_join(run, server[0])
         invited = {vm: token for vm in (*server, *workers) if (token := _invite(run, vm))}
         if invited:
             run_kubeadm(guests, "join.yml", list(invited))
         return list(invited.values())
 
-    def server_timed_out(error: GuestError) -> bool:
-        slow = "Client.Timeout" in error.cause or "deadline exceeded" in error.cause
-        return slow and [error.node] == [vm.name for vm in server]
+    def server_may_retry(error: GuestError) -> bool:
+        return [error.node] == [vm.name for vm in server] and is_transient(error.cause)
 
-    for token in run.session.deadline.retry(attempt, GuestError, when=server_timed_out, tries=TRIES):
+    for token in run.session.deadline.retry(attempt, GuestError, when=server_may_retry, tries=TRIES):
         guests.waiter.retry([run.api_server], partial(tokens.delete, guests.clients.kube, token))
 
 
+def is_transient(cause: str) -> bool:
+    """Tell from the end of kubeadm's output whether another try at the join may succeed.
+
+    What precedes kubeadm's error is ignored, as etcd's client warns of the learner in a healthy join too.
+    """
+    error = _ERROR_LINE.search(cause)
+    return bool(_TRANSIENT.search(cause, error.start() if error else 0))
+
+
 def _undo_broken_join(run: Run, vm: Vm) -> None:
-    """Let an earlier join run to its end. If it failed, the member that it left would block every other."""
+    """Let an earlier join run to its end. If it failed, the member that it left would block every other.
+
+    That member may already have a vote, so it must be out before the node is invited and resets itself.
+    """
     guests = run.guests
 
     def final_state() -> str | Pending:
