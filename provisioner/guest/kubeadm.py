@@ -253,10 +253,10 @@ def _cluster(plan: Plan, etcd_arguments: Mapping[str, str]) -> Document:
 
 
 def _kubelet(plan: Plan) -> Document:
+    """`cgroupDriver` is deprecated and left out: the kubelet asks containerd, which uses systemd's."""
     return {
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
-        "cgroupDriver": "systemd",
         "serverTLSBootstrap": True,
         **plan.tuning.kubelet,
     }
