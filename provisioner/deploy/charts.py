@@ -17,7 +17,7 @@ from provisioner.downloads.http import MissingError
 from provisioner.errors import ConfigError, DownloadError, StorageError
 from provisioner.images import sources
 from provisioner.kube import manifests
-from provisioner.kube.helm import OLDEST, ChartNotFoundError, Helm, HelmError, version_of
+from provisioner.kube.helm import HANGING, OLDEST, ChartNotFoundError, Helm, HelmError, version_of
 from provisioner.plan.changes import Change
 from provisioner.plan.releases import Release
 from provisioner.session.session import Session
@@ -91,9 +91,13 @@ class Charts:
     @cached_property
     def helm(self) -> Helm:
         own = shutil.which("helm")
-        if own and (version := version_of(own)) and version >= OLDEST:
+        version = version_of(own) if own else None
+        if own and version and version >= OLDEST and version != HANGING:
             program = Path(own).absolute()
         else:
+            if version:
+                fault = "hangs on a chart's hooks" if version == HANGING else "is too old"
+                self._session.report.say(f"using a Helm of our own, as {own} is {version}, which {fault}")
             with sources.downloader(self._session) as client:
                 program = fetch_helm(client, self._session.settings.cache_dir)
         return Helm(program, Path(self._scratch.name), self._session.deadline)

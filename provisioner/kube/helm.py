@@ -20,6 +20,8 @@ from provisioner.errors import GuestError
 from provisioner.waiting import Deadline
 
 OLDEST = Version("3.13")  # This release added `uninstall --ignore-not-found`.
+# With `--wait`, this release waits out its whole timeout for each hook that it has deleted.
+HANGING = Version("4.2.1")
 # After SIGTERM, Helm needs a moment to record in the release that it was interrupted.
 GRACE = 10
 Login = tuple[str, str] | None
