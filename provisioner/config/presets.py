@@ -20,6 +20,7 @@ class Fact(Enum):
     CEPH_COPIES = auto()
     CEPH_MONITORS = auto()
     CEPH_SETTINGS = auto()
+    CSI_CONTROLLERS = auto()
 
 
 @dataclass(frozen=True)
@@ -37,11 +38,15 @@ class Part:
 
 @dataclass(frozen=True)
 class Preset:
-    """The releases to install, in order. `warning` is shown to whoever uses the preset."""
+    """The releases to install, in order. `warning` is shown to whoever uses the preset.
+
+    `late_pods` is for an operator that goes on making pods, in several steps, after Helm has finished.
+    """
 
     parts: tuple[Part, ...]
     kind: Literal["cni", "ingress", "other"] = "other"
     warning: str | None = None
+    late_pods: bool = False
 
 
 def _chart(name: str, source: str, version: str, values: Mapping[str, Any], namespace: str = "") -> Part:
@@ -58,6 +63,17 @@ def _metallb(kind: str, spec: Mapping[str, Any]) -> Mapping[str, Any]:
 
 _NODE_PORTS = {"http": Fact.HTTP_PORT, "https": Fact.HTTPS_PORT}
 _ROOK, _ROOK_VERSION = "https://charts.rook.io/release", "v1.19.10"
+_ROOK_OPERATOR = {
+    "csi": {
+        # No two controllers of a driver may share a node, and Rook counts tainted nodes too.
+        "provisionerReplicas": Fact.CSI_CONTROLLERS,
+        # By the chart's defaults, the two drivers ask for more memory than a default worker has.
+        "csiRBDProvisionerResource": "",
+        "csiRBDPluginResource": "",
+        "csiCephFSProvisionerResource": "",
+        "csiCephFSPluginResource": "",
+    }
+}
 _CEPH_SECRETS = {
     f"csi.storage.k8s.io/{use}-secret-{key}": value
     for use, secret in (
@@ -219,9 +235,10 @@ PRESETS: Mapping[str, Preset] = {
     ),
     "rook-ceph": Preset(
         (
-            _chart("rook-ceph", f"{_ROOK}/rook-ceph", _ROOK_VERSION, {}),
+            _chart("rook-ceph", f"{_ROOK}/rook-ceph", _ROOK_VERSION, _ROOK_OPERATOR),
             _chart("rook-ceph-cluster", f"{_ROOK}/rook-ceph-cluster", _ROOK_VERSION, _CEPH, "rook-ceph"),
-        )
+        ),
+        late_pods=True,
     ),
     "flannel": Preset((_FLANNEL,), "cni"),
     "calico": Preset((_CALICO,), "cni"),

@@ -7,7 +7,7 @@ import gzip
 import json
 from datetime import datetime
 
-from provisioner.kube import manifests
+from provisioner.kube import manifests, scheduling
 from provisioner.kube.apiserver import Kube, is_ready, parse_time
 from provisioner.kube.https import Object
 
@@ -54,6 +54,7 @@ def complaints(kube: Kube, namespace: str, since: datetime) -> list[str]:
     """Collect the events that explain a failure.
 
     They are those of pods that are not ready, in `namespace` or new, and of whatever could not make a pod.
+    The scheduler's reason is taken from the pod, because an event expires.
     """
     ailing = {
         pod["metadata"]["uid"]: pod
@@ -67,6 +68,12 @@ def complaints(kube: Kube, namespace: str, since: datetime) -> list[str]:
         for event in kube.items("/api/v1/events", fieldSelector="type=Warning")
         if (about := event["involvedObject"]).get("uid") in ailing
         or (event.get("reason") == "FailedCreate" and about.get("namespace") == namespace)
+        if event.get("reason") != "FailedScheduling"
+    ]
+    lines += [
+        f"{_title(pod['metadata'], 'Pod')} cannot be scheduled: {reason}"
+        for pod in ailing.values()
+        if (reason := scheduling.refusal(pod))
     ]
     quiet = [
         f"{_title(pod['metadata'], 'Pod')}: {pod['status'].get('phase')}, not ready"

@@ -31,6 +31,7 @@ class Release:
     """One Helm release. If `source` is empty, the release consists of `objects`.
 
     Each item of `values` is a mapping or the path of a file, and later items override earlier ones.
+    `owns_namespace` says that every pod in the namespace is the release's. `late_pods` is the preset's.
     """
 
     name: str
@@ -40,6 +41,8 @@ class Release:
     objects: tuple[Mapping[str, Any], ...] = ()
     timeout: float | None = None
     pod_network: bool = False
+    owns_namespace: bool = False
+    late_pods: bool = False
 
 
 def plan_releases(spec: ClusterSpec, addresses: Addresses) -> tuple[Release, ...]:
@@ -89,6 +92,8 @@ def _releases(addon: Addon, spec: ClusterSpec, addresses: Addresses) -> Iterator
             tuple(_filled(part.objects, facts)),
             timeout,
             pod_network=addon.kind == "cni",
+            owns_namespace=part.namespace != "kube-system",
+            late_pods=PRESETS[addon.preset].late_pods,
         )
 
 
@@ -104,7 +109,14 @@ def _facts(addon: Addon, spec: ClusterSpec, addresses: Addresses) -> dict[Fact, 
         Fact.CEPH_COPIES: min(3, with_disks),
         Fact.CEPH_MONITORS: 3 if with_disks >= 3 else 1,
         Fact.CEPH_SETTINGS: f"[global]\nosd_pool_default_size = {min(3, with_disks)}\n",
+        Fact.CSI_CONTROLLERS: 2 if _untainted_nodes(spec) > 1 else 1,
     }
+
+
+def _untainted_nodes(spec: ClusterSpec) -> int:
+    """Count the nodes that take a pod with no tolerations."""
+    pools = [pool for pool in spec.workers if all(each.effect == "PreferNoSchedule" for each in pool.taints)]
+    return sum(pool.count for pool in pools) + (spec.control_plane.count if spec.schedulable else 0)
 
 
 def _balancer_range(addon: Addon, addresses: Addresses) -> str:

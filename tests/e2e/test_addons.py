@@ -1,11 +1,12 @@
 """Add-ons, container images and hooks."""
 
 import json
+import re
 import shutil
 
 import httpx
 
-from tests.e2e.live import pod
+from tests.e2e.live import pod, pod_spec
 from tests.support import registry
 from tests.support.names import resolve
 from tests.support.programs import HOSTILE, PROVISIONER, background, eventually
@@ -101,6 +102,28 @@ def test_an_addon_that_is_killed_or_fails_is_explained_and_tried_again(cluster, 
     assert live.running("default", "late")
     assert live.status()["warnings"] == []
     live.runs_a_new_pod("loaded", "cp1", image="example.test/late:1", imagePullPolicy="Never")
+
+
+def test_a_pod_that_helm_does_not_wait_for_and_that_gets_no_node_is_named(cluster, tmp_path):
+    live, manifest = cluster, tmp_path / "picky.yml"
+    template = {"spec": pod_spec("true", restartPolicy="Never", nodeSelector={"disk": "fast"})}
+    job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "picky"}}
+    manifest.write_text(json.dumps(job | {"spec": {"template": template}}))
+    # This one is no add-on's, although it is in the same namespace.
+    live.create(pod("default", "users-own", "true", nodeSelector={"disk": "none"}))
+
+    addon = {"manifest": str(manifest), "timeout": "20s"}
+    failure = live.deploy_with(addons=[addon], status=1).stderr
+    assert re.search(r"picky failed:\s+Pod default/picky-\w+ cannot be scheduled: .*node affinity", failure)
+    assert "users-own" not in failure
+    assert "picky" in live.status()["warnings"][0]
+
+    live.kubectl("label", "node", "worker1", "disk=fast")
+    assert "warning" not in live.deploy_with(addons=[addon | {"timeout": "10m"}]).stderr
+    assert live.status()["warnings"] == []
+    live.kubectl("label", "node", "worker1", "disk-")
+    live.kubectl("delete", "pod", "users-own")
+    live.deploy()
 
 
 def test_images_come_through_a_private_mirror_and_through_a_proxy(cluster, tmp_path):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from provisioner.deploy import charts
 from provisioner.deploy.phase import Changes, Phase
 from provisioner.deploy.run import Run
 from provisioner.errors import DeadlineError, GuestError
-from provisioner.kube import manifests, releases
+from provisioner.kube import manifests, releases, scheduling
 from provisioner.kube.helm import HelmError, TransientHelmError
 from provisioner.plan.changes import Change
 from provisioner.plan.releases import Release, Source
@@ -21,6 +22,9 @@ from provisioner.state.model import Installed
 
 TRIES = 5
 PAUSE_IN_POLLS = 5
+# For how many polls in a row no pod of an add-on must be pending, before no more are expected.
+CALM_POLLS = 6
+CALM_POLLS_FOR_LATE_PODS = 60
 
 
 def _due(run: Run, *, pod_network_only: bool = False) -> list[Release]:
@@ -38,6 +42,60 @@ def install_pod_network(run: Run) -> Changes:
 
 
 def converge(run: Run) -> Changes:
+    due = _due(run)
+    if due or _unwanted(run):
+        yield from _apply(run)
+    if due:
+        _await_pods(run, due)
+    # An add-on that this deploy has left alone may have lost its place, as to a taint or a smaller node.
+    for pod in run.guests.waiter.retry([run.api_server], partial(_pending, run, run.plan.releases)):
+        if pod.refusal:
+            run.report.warn(f"the add-on {pod.release} is not whole: {pod}")
+
+
+def _pending(run: Run, among: Sequence[Release]) -> list[scheduling.PendingPod]:
+    names = {release.name for release in among}
+    found = scheduling.pending(run.guests.clients.kube, run.plan.releases) if names else []
+    return [pod for pod in found if pod.release in names]
+
+
+def _await_pods(run: Run, applied: Sequence[Release]) -> None:
+    """Wait for the pods that Helm does not wait for, such as an operator's. Fail if one gets no node.
+
+    This follows the last add-on, because a pod may need what a later one brings, such as a volume.
+    """
+    # A pod in a namespace that several releases share may be the work of any of them.
+    shared = {release.namespace for release in applied if release.owns_namespace}
+    watched = [release for release in run.plan.releases if release in applied or release.namespace in shared]
+    needed = CALM_POLLS_FOR_LATE_PODS if any(release.late_pods for release in applied) else CALM_POLLS
+    calm, pods = 0, list[scheduling.PendingPod]()
+
+    def unsettled() -> str | None:
+        nonlocal calm, pods
+        pods = _pending(run, watched)
+        calm = 0 if pods else calm + 1
+        for pod in pods:
+            run.report.say_once(f"waiting for the add-on {pod.release}: {pod}")
+        return None if calm >= needed else "the add-ons' pods are starting"
+
+    deadline = run.session.deadline.within(max(_seconds(run, release) for release in applied))
+    try:
+        replace(run.guests.waiter, deadline=deadline).until([run.api_server], unsettled)
+    except DeadlineError:
+        if not (refused := [pod for pod in pods if pod.refusal]):
+            run.report.warn(*(f"the add-on {pod.release} is not ready yet: {pod}" for pod in pods))
+            return
+        failed = [release for release in watched if any(pod.release == release.name for pod in refused)]
+        for release in failed:
+            _record(run, release.name, Installed(release.namespace))
+        names = ", ".join(release.name for release in failed)
+        raise GuestError(
+            "\n  ".join([f"the add-on {names} failed:", *map(str, refused)]),
+            hint="give the cluster more or larger nodes, or change the add-on's values, and deploy again",
+        ) from None
+
+
+def _apply(run: Run) -> Changes:
     with tunnels.api_access(run.session, run.plan.record) as kubeconfig:
         for name in _unwanted(run):
             yield Change("delete", "addon", name)
@@ -102,13 +160,17 @@ def _record(run: Run, name: str, installed: Installed | None) -> None:
     run.update(addons={key: value for key, value in every.items() if value})
 
 
+def _seconds(run: Run, release: Release) -> float:
+    """How long a release may take: its own `timeout`, or else the usual time or what --timeout leaves."""
+    return release.timeout or max(run.plan.tuning.addon, run.session.deadline.or_within(0).left)
+
+
 def _with_helm(run: Run, release: Release, helm: Callable[[float, Callable[[], None]], None]) -> None:
     """Call `helm` with its time limit and a watch on the API server's VM, and explain its failure."""
     tuning, deadline, began = run.plan.tuning, run.session.deadline, now()
 
     def attempt() -> None:
-        seconds = release.timeout or max(tuning.addon, deadline.or_within(0).left)
-        helm(seconds, partial(run.guests.waiter.check_alive, [run.api_server]))
+        helm(_seconds(run, release), partial(run.guests.waiter.check_alive, [run.api_server]))
 
     try:
         deadline.retry(
@@ -135,5 +197,6 @@ ADDONS = Phase(
     "addons",
     "apply the add-ons",
     converge,
-    has_work=lambda run: run.options.addons and (_unwanted(run) or _due(run)),
+    has_work=lambda run: run.options.addons and (_unwanted(run) or run.plan.releases),
+    quiet=True,
 )

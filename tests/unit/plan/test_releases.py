@@ -44,3 +44,24 @@ def test_the_balancers_lead_the_ingress_address_to_node_ports_within_the_cluster
     assert all(text in files for text in ("10.5.0.3/32", "bind :80", "10.5.0.10:2049", "10.5.0.10:2050"))
     with pytest.raises(ConfigError, match="within 2000-2050"):
         plan(addons=[{"preset": "nginx", "node_ports": [31080, 31443]}], kubeadm=kubeadm)
+
+
+@pytest.mark.parametrize(
+    ("keys", "controllers"),
+    [
+        ({}, 1),
+        ({"control_plane": {"count": 3}}, 1),
+        ({"control_plane": {"count": 1, "schedulable": True}}, 2),
+        ({"more": {"name": "more", "count": 4}}, 2),
+        ({"more": {"name": "more", "count": 1, "taints": ["gpu:NoSchedule"]}}, 1),
+        ({"more": {"name": "more", "count": 1, "taints": ["gpu:PreferNoSchedule"]}}, 2),
+    ],
+)
+def test_rooks_csi_pods_request_nothing_and_each_controller_has_a_node(keys, controllers):
+    keys = dict(keys)
+    workers = [{"name": "disks", "count": 1, "extra_disks": [1]}, *filter(None, [keys.pop("more", None)])]
+    operator, _ = plan(addons=["rook-ceph"], workers=workers, **keys).releases
+    requests = {
+        f"csi{driver}{part}Resource": "" for driver in ("RBD", "CephFS") for part in ("Provisioner", "Plugin")
+    }
+    assert operator.values == ({"csi": {"provisionerReplicas": controllers, **requests}},)
