@@ -1,7 +1,7 @@
 # Two pools of workers on Ubuntu: general ones, and one with blank disks that only storage pods may use.
 name: pools
 tags: [dev, storage]
-kubernetes: "1.34"
+kubernetes: "1.37"
 os: ubuntu-24.04
 control_plane:
   count: 1

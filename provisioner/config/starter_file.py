@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from provisioner.config.distributions import DISTRIBUTIONS
 from provisioner.config.values import names
+from provisioner.config.values.versions import EXAMPLE_MINOR, EXAMPLE_RELEASE
 from provisioner.config.yaml.faults import shown
 from provisioner.config.yaml.writing import dump_yaml
 from provisioner.errors import ConfigError
@@ -24,7 +25,7 @@ workers:                      # one pool, or a list of pools, each with a name
   # taints: ["dedicated=web:NoSchedule"]
   # extra_disks: [10GiB]
 
-# kubernetes: stable          # or "1.34", or 1.34.3
+# kubernetes: stable          # or "{EXAMPLE_MINOR}", or {EXAMPLE_RELEASE}
 # os: debian-13               # one of {", ".join(DISTRIBUTIONS)}
 # domain: k8s.internal        # nodes are <node>.<name>.<domain>
 # zones: [a, b, c]            # spreads the nodes, and labels them

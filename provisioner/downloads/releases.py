@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from provisioner.config.distributions import Distribution
-from provisioner.config.values.versions import plain_version
+from provisioner.config.values.versions import EXAMPLE_MINOR, EXAMPLE_RELEASE, plain_version
 from provisioner.downloads.artifacts import Source
 from provisioner.downloads.downloader import Downloader
 from provisioner.downloads.http import MissingError
 from provisioner.errors import ConfigError, DownloadError
 
 VERSIONS = {
-    "containerd": "2.3.4",
-    "runc": "1.4.3",
+    "containerd": "2.3.7",
+    "runc": "1.4.4",
     "cni-plugins": "1.9.1",
 }
 
@@ -30,7 +30,10 @@ def resolve_kubernetes(downloader: Downloader, wanted: str) -> str:
     elif wanted == "stable":
         url = f"{_KUBERNETES}/stable.txt"
     else:
-        raise ConfigError(f"{wanted!r} is not a Kubernetes version", hint="write stable, 1.34 or 1.34.3")
+        raise ConfigError(
+            f"{wanted!r} is not a Kubernetes version",
+            hint=f"write stable, {EXAMPLE_MINOR} or {EXAMPLE_RELEASE}",
+        )
 
     try:
         answer = downloader.text(url).strip()

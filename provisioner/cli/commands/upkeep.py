@@ -22,7 +22,7 @@ def upgrade(
     invocation: Invocation,
     name: Name,
     version: Annotated[
-        str, typer.Argument(metavar="VERSION", help="The version of Kubernetes, such as 1.35 or 1.35.2.")
+        str, typer.Argument(metavar="VERSION", help="The version of Kubernetes: 1.Y, 1.Y.Z or stable.")
     ],
     nodes: Nodes = None,
     timeout: Timeout = None,

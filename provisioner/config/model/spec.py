@@ -31,7 +31,7 @@ class ClusterSpec(ClusterKeys):
         name: The cluster's name, a DNS label of at most 40 characters.
         tags: Words by which commands select clusters.
         domain: The DNS domain. Nodes are called `<node>.<name>.<domain>`.
-        kubernetes: `stable`, a minor version such as `1.34`, or a release such as `1.34.3`.
+        kubernetes: `stable`, a minor version (`1.Y`), or a release (`1.Y.Z`).
         os: The name of a distribution, or a `CustomImage`.
         control_plane: The number and size of the control-plane nodes.
         workers: The pools of workers.

@@ -8,7 +8,7 @@ import unicodedata
 from contextlib import suppress
 
 from provisioner.config.values.scalars import mapping, text, word
-from provisioner.config.values.versions import plain_version
+from provisioner.config.values.versions import EXAMPLE_MINOR, EXAMPLE_RELEASE, plain_version
 from provisioner.config.yaml.faults import Faults
 from provisioner.secrecy import scrub_typed
 
@@ -102,15 +102,20 @@ def user_name(value: object) -> str:
 
 def kubernetes_version(value: object) -> str:
     if isinstance(value, float):
-        raise ValueError('must be a string, such as "1.34": as a float, 1.40 is 1.4')
+        raise ValueError(f'must be a string, such as "{EXAMPLE_MINOR}": as a float, 1.40 is 1.4')
     typed = word(value)
     if typed == "stable":
         return typed
     version = plain_version(typed)
     if not version or version.major != 1 or len(version.release) not in (2, 3) or max(version.release) > 999:
-        raise ValueError('must be stable, a minor version such as "1.34", or a release such as 1.34.3')
+        raise ValueError(
+            f'must be stable, a minor version such as "{EXAMPLE_MINOR}",'
+            f" or a release such as {EXAMPLE_RELEASE}"
+        )
     if version.minor < OLDEST_MINOR:
-        raise ValueError(f'is too old; write "1.{OLDEST_MINOR}" or a newer version, such as "1.34"')
+        raise ValueError(
+            f'is too old, as it is before 1.{OLDEST_MINOR}; write a version such as "{EXAMPLE_MINOR}"'
+        )
     return str(version)
 
 

@@ -6,7 +6,8 @@ import jsonschema
 import pytest
 import yaml
 
-from provisioner.config import json_schema, load, starter
+from provisioner.config import ClusterSpec, json_schema, load, starter
+from provisioner.config.values.versions import EXAMPLE_MINOR
 from provisioner.errors import ConfigError
 
 
@@ -42,6 +43,18 @@ def test_the_examples_load_without_warnings_and_fit_the_schema(repository, valid
         assert spec.warnings == ()
         validator.validate(yaml.safe_load(path.read_text()))
         validator.validate(spec.to_json())
+
+
+def test_every_kubernetes_that_is_suggested_is_the_one_example(repository):
+    texts = [starter("demo"), *(path.read_text() for path in (repository / "docs/examples").glob("*.yml"))]
+    texts += re.findall(
+        r"provisioner (?:upgrade|image build) .*", (repository / "docs/upkeep.md").read_text()
+    )
+    for wrong in ("newest", "1.20", 1.4):
+        with pytest.raises(ConfigError) as refusal:
+            ClusterSpec(name="a", kubernetes=wrong)
+        texts += re.findall(r"such as [^:]*", str(refusal.value))
+    assert set(re.findall(r"(?<![\d.])1\.\d\d\b", "\n".join(texts))) == {EXAMPLE_MINOR}
 
 
 def test_the_reference_page_names_every_key(repository):

@@ -43,7 +43,7 @@ def test_all_faults_come_together_in_the_order_of_their_lines(file):
         ("name: my.lab", "write my-lab"),
         (f"name: {'a' * 41}", "the limit is 40"),
         ("version: 1.34", "goes under kubernetes"),
-        ("kubernetes: 1.30", '"1.30": is too old; write "1.31"'),
+        ("kubernetes: 1.30", '"1.30": is too old, as it is before 1.31'),
         ("kubernetes: latest", "must be stable"),
         ("os: debian-12", "did you mean debian-13?"),
         ("os: {image: 'https://example.com/a.qcow2', like: rocky-9}", "os.sha256: is required"),

@@ -62,7 +62,7 @@ def test_each_other_setting_is_named_in_a_warning(file):
 
 def test_faults_name_the_files_own_keys_and_lines(file):
     refusal = file.refusal(FILE.replace("1.40", "1.22").replace("mem: 3", "mem: 1").replace("ubuntu", "Arch"))
-    assert 'line 3: k8s.cluster_version: "1.22": is too old; write "1.31"' in refusal
+    assert 'line 3: k8s.cluster_version: "1.22": is too old, as it is before 1.31' in refusal
     assert 'line 4: k8s.cluster_os: "Arch": must be one of CentOS, Ubuntu' in refusal
     assert 'line 7: k8s.control_plane.mem: "1": must be at least' in refusal
 
@@ -178,4 +178,4 @@ def test_a_section_that_is_switched_off_adds_only_a_warning(file, section, warni
 @pytest.mark.parametrize("version", ["1.20", "1.30"])
 def test_an_old_version_is_refused_as_it_was_written(file, version):
     refusal = file.refusal(SMALL.replace("1.32", version))
-    assert f'line 4: k8s.cluster_version: "{version}": is too old; write "1.31"' in refusal
+    assert f'line 4: k8s.cluster_version: "{version}": is too old, as it is before 1.31' in refusal
