@@ -20,7 +20,7 @@ from provisioner.errors import ConfigError, ProvisionerError, RefusedError
 from provisioner.events import OnEvent
 from provisioner.host.checks import Finding
 from provisioner.host.settings import Settings, load_settings
-from provisioner.images import archives, prune
+from provisioner.images import archives, outdated, prune
 from provisioner.images.prune import Pruned
 from provisioner.operations import build_image, deploy
 from provisioner.operations import plan as preview
@@ -273,9 +273,10 @@ class Host:
             )
 
     def images(self) -> list[Image]:
-        """List the node images in the host's cache."""
+        """List the node images in the host's cache. Each says whether it is `outdated`."""
         with self._session() as session:
-            return session.hypervisor.images.all()
+            cached = session.hypervisor.images.all()
+        return [outdated.assess(image, cached) for image in cached]
 
     def build_image(
         self,
@@ -335,7 +336,7 @@ class Host:
             RefusedError: The file exists and `yes` was not given, or it cannot be written there.
         """
         with self._session(None, on_event, timeout, cancel) as session:
-            return archives.export(session, digest, Path(path), overwrite=yes)
+            return _assessed(session, archives.export(session, digest, Path(path), overwrite=yes))
 
     def import_image(
         self,
@@ -361,7 +362,7 @@ class Host:
             CapacityError: The pool lacks the space.
         """
         with self._session(None, on_event, timeout, cancel) as session:
-            return archives.import_(session, Path(path))
+            return _assessed(session, archives.import_(session, Path(path)))
 
     def prune_images(
         self,
@@ -403,6 +404,10 @@ class Host:
     ) -> AbstractContextManager[Session]:
         self._check_open()
         return open_session(self.settings, cluster, on_event, timeout, cancel)
+
+
+def _assessed(session: Session, image: Image) -> Image:
+    return outdated.assess(image, session.hypervisor.images.all())
 
 
 def _spec(given: object) -> ClusterSpec:

@@ -183,10 +183,19 @@ def _differences(old: object, new: object, key: str) -> Iterator[str]:
 def images(found: Sequence[Image]) -> str:
     if not found:
         return "no node images"
-    return table(
-        ["DIGEST", "OS", "KUBERNETES", "RECIPE", "SIZE", "CREATED"],
-        ([i.digest, i.os, i.kubernetes, i.recipe, f"{i.size >> 20}MiB", i.created] for i in found),
+    listing = table(
+        ["DIGEST", "OS", "KUBERNETES", "RECIPE", "SIZE", "CREATED", "OUTDATED"],
+        (
+            [i.digest, i.os, i.kubernetes, i.recipe, f"{i.size >> 20}MiB", i.created, bool(i.outdated)]
+            for i in found
+        ),
     )
+    notes = [
+        f"{i.digest} is outdated: {'; '.join(i.outdated)}\n  remedy: {_cell(i.remedy)}"
+        for i in found
+        if i.outdated
+    ]
+    return "\n\n".join([listing, *notes])
 
 
 def pruned(found: Sequence[Pruned], dry_run: bool) -> str:

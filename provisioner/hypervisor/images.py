@@ -5,18 +5,21 @@ from __future__ import annotations
 import io
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
 from provisioner.errors import HypervisorError
 from provisioner.hypervisor.storage import Pool, Storage
-from provisioner.plan.images import DIGEST_LENGTH
+from provisioner.plan.images import DIGEST_LENGTH, RELEASED_RECIPES
 from provisioner.plan.model import names
 from provisioner.plan.model.records import Image
 
 MANIFEST_VERSION = 1
 MANIFEST_LIMIT = 1 << 16
+# These fields of an image depend on the release that looks at it.
+_NOT_STORED = ("outdated", "remedy")
 _IMAGE = TypeAdapter(Image)
 _VOLUME = re.compile(rf"node-([0-9a-f]{{{DIGEST_LENGTH}}})\.(qcow2|json|iso)")
 
@@ -87,7 +90,11 @@ class Images:
 
 
 def manifest_of(image: Image) -> bytes:
-    return json.dumps({"version": MANIFEST_VERSION, **image.to_json()}, indent=2).encode()
+    return json.dumps({"version": MANIFEST_VERSION, **_stored(image.to_json())}, indent=2).encode()
+
+
+def _stored(fields: dict[str, object]) -> dict[str, object]:
+    return {name: value for name, value in fields.items() if name not in _NOT_STORED}
 
 
 def _digests(volumes: list[str]) -> set[str]:
@@ -106,6 +113,7 @@ def image_of(manifest: object) -> Image | None:
     if not isinstance(manifest, dict) or manifest.get("version") != MANIFEST_VERSION:
         return None
     try:
-        return _IMAGE.validate_python(manifest)
+        image = _IMAGE.validate_python(_stored(manifest))
     except ValidationError:
         return None
+    return replace(image, programs=image.programs or dict(RELEASED_RECIPES.get(image.recipe, {})))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from provisioner.clock import now
+from provisioner.downloads.releases import VERSIONS
 from provisioner.guest.recipe import recipe_version
 from provisioner.hypervisor import images
 from provisioner.hypervisor.storage import Pool
@@ -34,7 +35,14 @@ def bake(session: Session, os: sources.Os, kubernetes: str, accel: Accel, pace: 
         builder.run(session, recipe, accel, pace, pool, disk, payload)
         size = pool.space_taken(name)
         return Image(
-            recipe.digest, recipe.os, recipe.kubernetes, recipe_version(), now(), size, recipe.sources
+            recipe.digest,
+            recipe.os,
+            recipe.kubernetes,
+            recipe_version(),
+            now(),
+            size,
+            recipe.sources,
+            dict(VERSIONS),
         )
 
     return image_cache.add(session, recipe.digest, fill)

@@ -10,7 +10,7 @@ from pydantic import SerializerFunctionWrapHandler, model_serializer
 
 from provisioner.guest.recipe import recipe_version
 from provisioner.hypervisor import images
-from provisioner.images import archives, image_cache
+from provisioner.images import archives, image_cache, outdated
 from provisioner.plan.images import newest_fit
 from provisioner.plan.model import names
 from provisioner.plan.model.records import Image
@@ -53,7 +53,8 @@ def prune(session: Session, digests: Sequence[str], *, dry_run: bool) -> list[Pr
                 # The manifest goes first: a disk without one is swept up later, and is never used.
                 pool.delete(images.manifest_name(image.digest))
                 pool.delete(images.disk_name(image.digest))
-    return [Pruned(image, needs.get(image.digest)) for image in chosen]
+    left = cache.all()
+    return [Pruned(outdated.assess(image, left), needs.get(image.digest)) for image in chosen]
 
 
 def _needs(session: Session) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""What identifies a node image, and which one a cluster takes."""
+"""What identifies a node image, which one a cluster takes, and when one is outdated."""
 
 from __future__ import annotations
 
@@ -8,10 +8,12 @@ from collections.abc import Iterable, Mapping
 
 from packaging.version import Version
 
+from provisioner.config.values.versions import plain_version
 from provisioner.plan.model.records import Image
 
 # The recipes of earlier releases whose images still serve, because the roles add what those images lack.
-RELEASED_RECIPES = (1,)
+# Each has the versions that its release pinned, for manifests that do not name them.
+RELEASED_RECIPES = {1: {"containerd": "2.3.4", "runc": "1.4.3", "cni-plugins": "1.9.1"}}
 DIGEST_LENGTH = 16
 
 
@@ -31,8 +33,30 @@ def is_usable(image: Image, recipe: int) -> bool:
 
 
 def newest_fit(images: Iterable[Image], os: str, kubernetes: str, recipe: int) -> Image | None:
-    """Choose the newest Kubernetes that fits, and for that version prefer an image of today's `recipe`."""
+    """Choose the newest Kubernetes that fits, and for that prefer today's `recipe`, then newer programs."""
     fits = (
         i for i in images if i.os == os and is_usable(i, recipe) and version_fits(i.kubernetes, kubernetes)
     )
-    return max(fits, key=lambda i: (Version(i.kubernetes), i.recipe == recipe, i.created), default=None)
+    return max(
+        fits,
+        key=lambda i: (Version(i.kubernetes), i.recipe == recipe, sorted(_versions(i).items()), i.created),
+        default=None,
+    )
+
+
+def why_outdated(image: Image, recipe: int, pins: Mapping[str, str]) -> tuple[str, ...]:
+    """Compare an image with today's `recipe`, and with the versions of programs that are pinned today."""
+    reasons = [
+        f"{name} {version} is older than {pins[name]}"
+        for name, version in _versions(image).items()
+        if name in pins and version < Version(pins[name])
+    ]
+    if not is_usable(image, recipe):
+        reasons.append("its recipe is from another version of provisioner, so no node is made from it")
+    elif image.recipe != recipe:
+        reasons.append("its recipe is from an earlier release")
+    return tuple(reasons)
+
+
+def _versions(image: Image) -> dict[str, Version]:
+    return {name: version for name, text in image.programs.items() if (version := plain_version(text))}

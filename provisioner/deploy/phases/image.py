@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from provisioner.deploy.phase import Changes, Phase
 from provisioner.deploy.run import Run
-from provisioner.images import bake, image_cache
+from provisioner.images import bake, image_cache, outdated
 from provisioner.plan.changes import Change
 
 
@@ -17,6 +17,11 @@ def get_image(run: Run) -> Changes:
         yield Change("create", "image", f"Kubernetes {record.kubernetes}")
         image = bake.bake(run.session, plan.spec.os, record.kubernetes, record.accel, record.pace)
         run.plan = replace(plan, image=image)
+    elif (found := outdated.assess(image, [], run.spec.file)).outdated:
+        run.report.warn(
+            f"the node image {image.digest} is outdated: {'; '.join(found.outdated)}."
+            f" `{found.remedy}` renews it for the nodes that are made after that"
+        )
     for uri in filter(None, {node.host for node in plan.nodes}):
         if run.session.on(uri).hypervisor.images.get(image.digest) is None:
             yield Change("copy", "image", f"{image.digest} to {uri}")

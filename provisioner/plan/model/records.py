@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import Enum
 from ipaddress import IPv4Address, IPv4Network
@@ -150,6 +150,11 @@ class Image(Result):
         created: When it was baked.
         size: Its size in bytes.
         sources: The checksum of each file that went into it.
+        programs: The version of each pinned program in it, such as containerd.
+        outdated: Each way in which it differs from what this version of provisioner would bake, apart from
+            upstream's newer cloud images and Kubernetes releases. It is empty for an image that is current.
+        remedy: If it is outdated, the command that renews it, or that removes it once it has been renewed.
+            `Host` fills in this and `outdated`. Neither is stored.
     """
 
     digest: str
@@ -159,6 +164,9 @@ class Image(Result):
     created: Timestamp
     size: int
     sources: dict[str, str]
+    programs: dict[str, str] = field(default_factory=dict)
+    outdated: tuple[str, ...] = field(default=(), compare=False)
+    remedy: str | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

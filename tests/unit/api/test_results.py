@@ -17,7 +17,7 @@ from tests.support import plans
 WHEN, WHEN_JSON = datetime(2030, 1, 2, tzinfo=timezone.utc), "2030-01-02T00:00:00+00:00"
 ADDRESS = IPv4Address("10.0.0.9")
 IMAGE = p.Image("0f", "debian-13", "1.34.3", 1, WHEN, 5, {"runc": "ab"})
-IMAGE_JSON = {**vars(IMAGE), "created": WHEN_JSON}
+IMAGE_JSON = {**vars(IMAGE), "created": WHEN_JSON, "outdated": []}
 STATUS = p.Status(
     name="a",
     state="ready",

@@ -8,13 +8,17 @@ from dataclasses import replace
 import pytest
 
 from provisioner import ClusterSpec, load
+from provisioner.downloads.releases import VERSIONS
 from provisioner.guest.recipe import recipe_version
 from provisioner.hypervisor import images, snapshots
+from provisioner.images.outdated import assess
 from provisioner.plan.images import image_digest, newest_fit
 from provisioner.plan.model.records import Place, Role, SnapshotPart
 from provisioner.state.folder import Folder
 from provisioner.state.model import Installed
-from tests.support.plans import NOW
+from tests.support import released
+from tests.support.plans import IMAGE, NOW
+from tests.support.programs import run
 
 
 def restricted(new, old):
@@ -24,6 +28,10 @@ def restricted(new, old):
     if isinstance(new, list) and isinstance(old, list) and len(new) == len(old):
         return list(map(restricted, new, old))
     return new
+
+
+def in_release(release, script, **options):
+    return run(*released.python(release.tree), "-c", script, cwd=release.stored, **options).stdout
 
 
 def test_a_state_is_read_whole(release):
@@ -68,6 +76,23 @@ def test_a_cached_or_exported_image_is_still_accepted(release):
     image = images.image_of(json.loads((release.stored / "image.json").read_text()))
     assert image.digest == image_digest(image.recipe, f"{image.os}/{image.kubernetes}", image.sources)
     assert newest_fit([image], "debian-13", "stable", recipe_version()) == image
+
+
+def test_an_image_is_known_to_have_the_programs_that_its_release_pinned(release):
+    image = images.image_of(json.loads((release.stored / "image.json").read_text()))
+    script = "import json; from provisioner.downloads.releases import VERSIONS; print(json.dumps(VERSIONS))"
+    assert image.programs == json.loads(in_release(release, script))
+    assert f"containerd {image.programs['containerd']} is older" in assess(image, []).outdated[0]
+
+
+def test_a_release_reads_todays_manifest(release):
+    script = (
+        "import json, sys; from provisioner.hypervisor.images import image_of;"
+        " print(json.dumps(image_of(json.load(sys.stdin)).to_json()))"
+    )
+    image = replace(IMAGE, programs=dict(VERSIONS))
+    read = json.loads(in_release(release, script, input=images.manifest_of(image).decode()))
+    assert read == restricted(image.to_json(), read)
 
 
 @pytest.mark.parametrize("later", [{}, {"later": 1}])

@@ -1,0 +1,30 @@
+"""Tells whether a node image is outdated, and what to do about it. It makes no network request."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from provisioner.config.distributions import DISTRIBUTIONS
+from provisioner.downloads.releases import VERSIONS
+from provisioner.guest.recipe import recipe_version
+from provisioner.plan.images import newest_fit, why_outdated
+from provisioner.plan.model.records import Image
+
+
+def assess(image: Image, cached: Sequence[Image], file: Path | None = None) -> Image:
+    """Return the image with `outdated` and `remedy` filled in. `file` is a cluster file that uses it."""
+    recipe = recipe_version()
+    if not (reasons := why_outdated(image, recipe, VERSIONS)):
+        return image
+    successor = newest_fit(cached, image.os, image.kubernetes, recipe)
+    if successor and not why_outdated(successor, recipe, VERSIONS):
+        words = ["prune", image.digest]
+    else:
+        # Only a cluster file can name a cloud image of the user's own.
+        os = ["--os", image.os] if image.os in DISTRIBUTIONS else [str(file or "CLUSTER-FILE")]
+        # The release is exact, because a cluster that grows takes no image of a newer one.
+        words = ["build", *os, "--kubernetes", image.kubernetes]
+    return replace(image, outdated=reasons, remedy=shlex.join(["provisioner", "image", *words]))
