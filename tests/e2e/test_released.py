@@ -1,8 +1,6 @@
 """What an earlier release has stored opens whole, and what it printed is still printed."""
 
 import json
-import os
-import shutil
 
 import pytest
 
@@ -38,17 +36,6 @@ def within(old, new):
     return new
 
 
-def without_terminals(folder):
-    """An environment whose ssh opens no terminal. With one, 6e63e06 cannot seal a quick builder."""
-    script = (
-        f'for word; do shift; [ "$word" = -tt ] || set -- "$@" "$word"; done\nexec {shutil.which("ssh")} "$@"'
-    )
-    folder.mkdir()
-    (folder / "ssh").write_text(f"#!/bin/sh\n{script}\n")
-    (folder / "ssh").chmod(0o755)
-    return os.environ | {"PATH": f"{folder}:{os.environ['PATH']}"}
-
-
 @pytest.mark.parametrize("release", released.RELEASES)
 def test_a_released_cluster_with_its_snapshot_and_image_is_opened_grown_and_removed(
     release, unbaked, own, tmp_path
@@ -61,7 +48,7 @@ def test_a_released_cluster_with_its_snapshot_and_image_is_opened_grown_and_remo
     def old(*arguments, **options):
         return json.loads(run(*program, *arguments, "--json", cwd=live.home, **options).stdout)
 
-    image = old("image", "build", "cluster.yml", env=without_terminals(tmp_path / "bin"))
+    image = old("image", "build", "cluster.yml", env=released.without_terminals(tmp_path / "bin"))
     [deployed] = old("deploy", "cluster.yml")
     old("snapshot", "create", "old", "--label", "before")
     old("image", "export", image["digest"], "node.tar")
@@ -104,7 +91,14 @@ def test_a_released_cluster_with_its_snapshot_and_image_is_opened_grown_and_remo
 def test_a_deploy_that_a_release_began_is_finished_and_upgraded(release, unbaked, own, tmp_path):
     live = own("begun", os=unbaked, kubernetes="1.33.4", workers=1, kubeadm=SPEC["kubeadm"])
     program = released.command(released.unpack(release, tmp_path))
-    run(*program, "image", "build", "cluster.yml", cwd=live.home, env=without_terminals(tmp_path / "bin"))
+    run(
+        *program,
+        "image",
+        "build",
+        "cluster.yml",
+        cwd=live.home,
+        env=released.without_terminals(tmp_path / "bin"),
+    )
     with background(*program, "deploy", "cluster.yml", cwd=live.home) as job:
         job.wait_for("cp1: run kubeadm")
         job.kill()

@@ -1,5 +1,6 @@
 """Earlier releases, taken from the checkout's history, to hold today's code to what they promised."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -42,3 +43,14 @@ def python(tree):
 def command(tree):
     """The arguments that stand for that tree's `python -m provisioner`, in any working directory."""
     return (*python(tree), "-c", _MAIN)
+
+
+def without_terminals(folder):
+    """An environment whose ssh opens no terminal. With one, 6e63e06 cannot seal a quick builder."""
+    script = (
+        f'for word; do shift; [ "$word" = -tt ] || set -- "$@" "$word"; done\nexec {shutil.which("ssh")} "$@"'
+    )
+    folder.mkdir()
+    (folder / "ssh").write_text(f"#!/bin/sh\n{script}\n")
+    (folder / "ssh").chmod(0o755)
+    return os.environ | {"PATH": f"{folder}:{os.environ['PATH']}"}

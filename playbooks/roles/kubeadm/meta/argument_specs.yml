@@ -20,6 +20,6 @@ argument_specs:
       kubeadm_source: {description: The folder with the program., type: str, required: true}
       kubeadm_version: &version {description: An exact version of Kubernetes., type: str, required: true}
   pull:
-    short_description: Pull kubeadm_images in a builder
+    short_description: Pull kubeadm_images in a builder, and fail unless each is complete
     options:
       kubeadm_version: *version

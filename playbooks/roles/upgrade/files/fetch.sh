@@ -55,11 +55,18 @@ until [ -S socket ]; do
 done
 ctr --address /mnt/socket --connect-timeout 2m -n k8s.io images ls >listing
 
+# A node image of the first release may lack a layer that an image pulled earlier has in another compression.
+# containerd does not miss that layer once it has unpacked the earlier image, so all are taken, in the bake's order.
+ctr --address /mnt/socket -n k8s.io images check | awk '$4 == "incomplete" { print $1 }' >incomplete
+if echo "$images" | grep -qxFf incomplete; then
+    images=$(cat image/etc/kubernetes/baked-images)
+fi
+
 # The store is laid out as an OCI archive is. `ctr images export` would fetch it in one request per 32 KiB.
 store=image/var/lib/containerd/$content
 blobs_of() {
     blob=blobs/sha256/${1#sha256:}
-    [ -e "$store/$blob" ] || return 0 # another platform's
+    [ -e "$store/$blob" ] || return 0 # another platform's, or a layer that the bake has skipped
     echo "$blob"
     if [ "$(head -c 1 "$store/$blob" | tr -d '\0')" = '{' ] && grep -q schemaVersion "$store/$blob"; then
         grep -oE 'sha256:[0-9a-f]{64}' "$store/$blob" | while read -r child; do
@@ -81,7 +88,11 @@ echo '{"imageLayoutVersion": "1.0.0"}' >oci-layout
 ctr -n k8s.io content ls --quiet | sed 's|sha256:|blobs/sha256/|' >present
 sort -u needed | grep -vxFf present >missing || :
 tar -cb 2048 -f - oci-layout index.json -C "$store" -T /mnt/missing |
-    ctr -n k8s.io images import --local --platform linux/amd64 --label io.cri-containerd.pinned=pinned -
+    ctr -n k8s.io images import --local --platform linux/amd64 --label io.cri-containerd.pinned=pinned - || {
+    [ ! -s incomplete ] || echo "the node image lacks a layer of $(grep -xFf incomplete image/etc/kubernetes/baked-images |
+        xargs); bake it anew with \`provisioner image build\` for Kubernetes $1, and upgrade again"
+    exit 1
+}
 echo "$images" >"$stage/images"
 sync
 touch "$stage/fetched"
