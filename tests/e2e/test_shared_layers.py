@@ -38,6 +38,7 @@ def test_a_bake_fails_if_a_layer_cannot_be_had(unbaked, own, mirror):
     assert host.image_files() == before
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("release", released.RELEASES[:1])
 def test_todays_images_are_complete_and_a_releases_incomplete_one_serves_an_upgrade(
     release, unbaked, own, mirror, tmp_path
