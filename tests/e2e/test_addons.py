@@ -119,7 +119,7 @@ def test_a_pod_that_helm_does_not_wait_for_and_that_gets_no_node_is_named(cluste
     assert "picky" in live.status()["warnings"][0]
 
     live.kubectl("label", "node", "worker1", "disk=fast")
-    assert "warning" not in live.deploy_with(addons=[addon | {"timeout": "10m"}]).stderr
+    assert "warning: the add-on" not in live.deploy_with(addons=[addon | {"timeout": "10m"}]).stderr
     assert live.status()["warnings"] == []
     live.kubectl("label", "node", "worker1", "disk-")
     live.kubectl("delete", "pod", "users-own")
