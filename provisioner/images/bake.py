@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from provisioner.clock import now
 from provisioner.config import ClusterSpec
+from provisioner.downloads.releases import VERSIONS
 from provisioner.guest.recipe import recipe_version
 from provisioner.host import dns_port
 from provisioner.hypervisor import images
@@ -40,7 +41,14 @@ def bake(session: Session, spec: ClusterSpec, kubernetes: str, accel: Accel, pac
         builder.run(session, spec, recipe, accel, pace, pool, disk, payload)
         size = pool.space_taken(name)
         return Image(
-            recipe.digest, recipe.os, recipe.kubernetes, recipe_version(), now(), size, recipe.sources
+            recipe.digest,
+            recipe.os,
+            recipe.kubernetes,
+            recipe_version(),
+            now(),
+            size,
+            recipe.sources,
+            dict(VERSIONS),
         )
 
     return image_cache.add(session, recipe.digest, fill)
