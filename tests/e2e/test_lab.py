@@ -1,7 +1,10 @@
-"""The lab's own promises about native nodes."""
+"""The lab's own promises about native nodes, and about its newer libvirt."""
 
+import json
 import os
 import sys
+
+import pytest
 
 from tests.lab.labkit import kinds
 from tests.lab.labkit.native import cgroups
@@ -56,3 +59,32 @@ def test_a_node_is_paused_rebooted_reset_and_powered_off_as_a_vm_is(own):
 
     live.ssh("cp1", "sudo poweroff", status=None)
     eventually(lambda: virsh("domstate", vm, "--reason") == "shut off (shutdown)", "the VM is off")
+
+
+def firewall_backends(lab):
+    """The back ends that have a rule for a NAT network."""
+    listings = {"iptables": ["iptables-save"], "nftables": ["nft", "list", "table", "ip", "libvirt_network"]}
+    return [
+        name
+        for name, words in listings.items()
+        if "masquerade" in lab.run(*words, status=None).stdout.lower()
+    ]
+
+
+@pytest.mark.long
+def test_the_newer_libvirt_runs_a_native_cluster_under_either_firewall_back_end(tmp_path):
+    (tmp_path / "cluster.yml").write_text(json.dumps({"name": "newer", "control_plane": {"count": 1}}))
+    with labs.further_lab(newer_libvirt=True) as lab:
+        assert "Running against daemon: 11.3." in lab.run("virsh", "version", "--daemon").stdout
+        lab.cli("deploy", "cluster.yml", cwd=tmp_path)
+        assert firewall_backends(lab) == ["nftables"]
+        for backend in ("iptables", "nftables", "iptables", None):
+            lab.use_firewall_backend(backend)
+            assert json.loads(lab.cli("status", "newer", "--json").stdout)["state"] == "ready"
+            assert firewall_backends(lab) == [backend or "nftables"]
+
+
+def test_a_lab_keeps_the_libvirt_that_it_began_with():
+    with labs.further_lab() as lab:
+        refusal = labs.Lab(lab.folder, "11.3").run("true", status=125).stderr
+    assert "has the machine's libvirt" in refusal

@@ -1,4 +1,4 @@
-"""What `run`, `stop` and `restart` execute. It needs only the system's Python."""
+"""What `run`, `build`, `stop` and `restart` execute. It needs only the system's Python."""
 
 import sys
 from pathlib import Path

@@ -10,17 +10,17 @@ import tempfile
 import time
 from pathlib import Path
 
-from .layout import LAB, PARTS
+from .layout import FIRST, PARTS
 from .parts import cloud_image, images, kubernetes, nodes, packages, rootfs, runtime, server, tools
 from .shell import say
 
 ORDER = (server, nodes, kubernetes, runtime, images, rootfs, cloud_image, packages, tools)
-WORK = LAB / "work"
+WORK = FIRST / "work"
 
 
-def refresh():
-    """Build what is missing or out of date, and return the names of those parts."""
-    stale = [part for part in ORDER if not _current(part)]
+def refresh(parts):
+    """Build those that are missing or out of date, and return their names."""
+    stale = [part for part in parts if not _current(part)]
     for part in stale:
         _build(part)
     return [_name(part) for part in stale]

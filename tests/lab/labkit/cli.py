@@ -1,4 +1,4 @@
-"""The three commands: run, stop and restart."""
+"""The commands: run, build, stop and restart."""
 
 import fcntl
 import os
@@ -8,11 +8,24 @@ from contextlib import contextmanager
 
 from . import build, daemons, kinds, namespaces
 from .caller import Caller
-from .layout import FURTHER, IS_FURTHER, LAB, SOURCE
+from .layout import (
+    ASKED_LIBVIRT,
+    FIRST,
+    FURTHER,
+    IS_FURTHER,
+    LAB,
+    LIBVIRT_VARIABLE,
+    NAMED,
+    NEWER_LIBVIRT,
+    SOURCE,
+)
+from .parts import libvirt
 from .shell import LabError, call, say
 
 NAMES = "|".join(daemons.DAEMONS)
-USAGE = f"usage: tests/lab/run CMD... | tests/lab/stop [{NAMES}] | tests/lab/restart {NAMES}"
+USAGE = (
+    f"usage: tests/lab/run CMD... | tests/lab/build | tests/lab/stop [{NAMES}] | tests/lab/restart {NAMES}"
+)
 LAB_FAILED = 125
 
 
@@ -21,9 +34,14 @@ def main(arguments):
     os.umask(0o022)
     os.environ["PATH"] = os.environ.get("PATH", os.defpath) + ":/usr/local/bin:/usr/sbin:/sbin"
     try:
+        if ASKED_LIBVIRT not in ("", NEWER_LIBVIRT):
+            raise LabError(f"{LIBVIRT_VARIABLE} is {ASKED_LIBVIRT!r}: set it to {NEWER_LIBVIRT}, or unset it")
         match arguments:
             case ["run", _, *_]:
                 run(caller, arguments)
+            case ["build"]:
+                caller.become_root(arguments)
+                build_parts()
             case ["stop"]:
                 caller.become_root(arguments)
                 stop()
@@ -52,15 +70,25 @@ def run(caller, arguments):
     nested = namespaces.inside()
     if not nested or os.geteuid() == 0:
         caller.become_root(arguments)
+        # No archive can be reached from inside any lab.
+        if not (nested or "PROVISIONER_LAB" in os.environ):
+            build_parts()
         with locked():
-            # No archive can be reached from inside.
-            if not (nested or IS_FURTHER) and "server" in build.refresh():
-                daemons.end("mirror")
             daemons.start()
         caller.make_cache()
         if not nested:
             namespaces.make_mounts()
     caller.execute(arguments[1:])
+
+
+def build_parts():
+    """A further lab that is named by its folder takes the usual parts as they are."""
+    parts = [*(build.ORDER if NAMED == FIRST else ()), *([libvirt] if ASKED_LIBVIRT else ())]
+    with locked(FIRST):
+        rebuilt = build.refresh(parts)
+    if "server" in rebuilt:
+        for folder in {FIRST, LAB}:
+            _stop_in(folder, "mirror")
 
 
 def stop():
@@ -70,16 +98,21 @@ def stop():
         shutil.rmtree(LAB)
         return
     for folder in FURTHER.glob("*"):
-        call(SOURCE.parent / "stop", env=os.environ | {"PROVISIONER_LAB_DIR": str(folder)})
+        _stop_in(folder)
+
+
+def _stop_in(folder, *daemon):
+    variables = {"PROVISIONER_LAB_DIR": str(folder), LIBVIRT_VARIABLE: ""}
+    call(SOURCE.parent / "stop", *daemon, env=os.environ | variables)
 
 
 @contextmanager
-def locked():
-    LAB.mkdir(parents=True, exist_ok=True)
-    for folder in (LAB, *LAB.parents):
+def locked(lab=LAB):
+    lab.mkdir(parents=True, exist_ok=True)
+    for folder in (lab, *lab.parents):
         if not folder.stat().st_mode & stat.S_IXOTH:
             raise LabError(f"QEMU's user cannot enter {folder}: set PROVISIONER_LAB_DIR to a public folder")
-    with (LAB / "lock").open("w") as lock:
+    with (lab / "lock").open("w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

@@ -1,11 +1,11 @@
 """Programs from conda-forge."""
 
-from .layout import CHECKOUT, LAB, SOURCE
+from .layout import CHECKOUT, FIRST, SOURCE
 from .shell import LabError, call
 
 PYTHON = CHECKOUT / ".venv/bin/python"
 # The channel's index, which every part shares. Packages are large, and go with their part's work folder.
-INDEX = LAB / "conda-index"
+INDEX = FIRST / "conda-index"
 
 
 def install(prefix, specs, work, *, dependencies=True, moved_to=None):

@@ -7,9 +7,24 @@ import subprocess
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from . import namespaces, processes
-from .layout import EMULATORS, LAB, LOGS, MIRROR_ADDRESS, MIRROR_PORT, NATIVE_POOLS, PARTS, POOLS
+from .layout import (
+    ASKED_LIBVIRT,
+    EMULATORS,
+    LAB,
+    LIBVIRT_TREE,
+    LIBVIRT_VARIABLE,
+    LOGS,
+    MIRROR_ADDRESS,
+    MIRROR_PORT,
+    NATIVE_POOLS,
+    NEWER_LIBVIRT_MARK,
+    PARTS,
+    POOLS,
+    PRIVATE,
+)
 from .namespaces import RUNTIME
 from .native import places
 from .shell import LabError, call, say
@@ -33,6 +48,8 @@ class Daemon:
     command: list[str]
     address: str | tuple[str, int]
     kind: int = socket.SOCK_STREAM
+    # Whether it runs the programs of the lab's libvirt, which may not be the machine's.
+    with_libvirt: bool = True
 
     def listens(self):
         family = socket.AF_UNIX if isinstance(self.address, str) else socket.AF_INET
@@ -53,6 +70,7 @@ DAEMONS = {
     "mirror": Daemon(
         ["python3", "-IB", str(PARTS / "server/mirror.py"), str(PARTS), MIRROR_ADDRESS, str(MIRROR_PORT)],
         (MIRROR_ADDRESS, MIRROR_PORT),
+        with_libvirt=False,
     ),
     "nodes": Daemon(_native("daemon"), str(LAB / places.SOCKET), socket.SOCK_SEQPACKET),
     "virtlogd": _libvirt_daemon("virtlogd", "virtlogd-sock"),
@@ -62,6 +80,7 @@ DAEMONS = {
 
 def start():
     """Start the daemons that are not running, and leave this process in the lab's network."""
+    _choose_libvirt()
     running = processes.running()
     if not _join_any(running):
         say("starting")
@@ -85,6 +104,20 @@ def stop():
     if (LAB / places.SCRATCH).exists():
         call(*_native("sweep"))
     _clear_runtime()
+
+
+def _choose_libvirt():
+    """A lab keeps the libvirt that it was first started with."""
+    if not ASKED_LIBVIRT or NEWER_LIBVIRT_MARK.exists():
+        return
+    if PRIVATE.exists():
+        raise LabError(f"the lab in {LAB} has the machine's libvirt: stop it, or unset {LIBVIRT_VARIABLE}")
+    if not LIBVIRT_TREE.exists():
+        raise LabError(
+            f"libvirt {ASKED_LIBVIRT} has not been built, and no archive can be reached from inside a lab:"
+            f" run `{LIBVIRT_VARIABLE}={ASKED_LIBVIRT} tests/lab/build` outside"
+        )
+    NEWER_LIBVIRT_MARK.touch()
 
 
 def _join_any(pids):
@@ -137,7 +170,7 @@ def _launch(name, daemon):
             stderr=output,
             cwd="/",
             env=ENVIRONMENT,
-            preexec_fn=namespaces.make_daemon_mounts,
+            preexec_fn=partial(namespaces.make_daemon_mounts, with_libvirt=daemon.with_libvirt),
             check=True,
         )
     deadline = time.monotonic() + START_SECONDS

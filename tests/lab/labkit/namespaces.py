@@ -6,9 +6,10 @@ file systems as they are now, and no mount namespace has to outlive its processe
 
 import ctypes
 import os
+import re
 from pathlib import Path
 
-from .layout import FILES, LAB, MIRROR_ADDRESS, PRIVATE
+from .layout import FILES, LAB, LIBVIRT_TREE, MIRROR_ADDRESS, NEWER_LIBVIRT_MARK, PRIVATE
 from .shell import LabError, call
 
 CLONE_NEWNS, CLONE_NEWNET = 0x20000, 0x40000000
@@ -21,6 +22,11 @@ HOST_SERVICES = ("/run/dbus", "/run/systemd", "/run/NetworkManager")
 RUNTIME = PRIVATE / "run/libvirt"
 # This file exists only for the daemons and their descendants, which is how they are recognised.
 DAEMON_MARK = LAB / "daemon/mark"
+# What makes the programs of another Debian release run. Accounts and all other files stay the machine's.
+PROGRAMS = ("usr", "etc/alternatives", "etc/ld.so.cache")
+NETWORK_CONF = "etc/libvirt/network.conf"
+# Native nodes find a disk's file below its format's block node, which libvirt would leave out of a raw disk.
+KEEP_FORMAT_NODES = 'capability_filters = ["blockjob.backing-mask-protocol"]\n'
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -48,6 +54,9 @@ def write_private_files():
         (PRIVATE / folder).mkdir(parents=True, exist_ok=True)
     for name in ("libvirtd.conf", "qemu.conf"):
         (PRIVATE / "etc/libvirt" / name).write_text((FILES / name).read_text())
+    if NEWER_LIBVIRT_MARK.exists():
+        (PRIVATE / "etc/libvirt/qemu.conf").write_text((FILES / "qemu.conf").read_text() + KEEP_FORMAT_NODES)
+        (PRIVATE / NETWORK_CONF).touch()
     (PRIVATE / "etc/resolv.conf").write_text("# The lab has no name server.\n")
     # With /dev/null in its place, libvirt would probe QEMU again at every define.
     (PRIVATE / "dev/kvm").touch(mode=0)
@@ -76,10 +85,24 @@ def make_mounts():
         _mount(PRIVATE / "dev/kvm", "/dev/kvm", flags=MS_BIND)
 
 
-def make_daemon_mounts():
+def make_daemon_mounts(*, with_libvirt):
     make_mounts()
     _mount("tmpfs", DAEMON_MARK.parent, "tmpfs")
     DAEMON_MARK.touch()
+    if with_libvirt and NEWER_LIBVIRT_MARK.exists():
+        _default_to_nftables()
+        for path in PROGRAMS:
+            _mount(LIBVIRT_TREE / path, f"/{path}", flags=MS_BIND)
+
+
+def _default_to_nftables():
+    """That is upstream's default, and Fedora's. Debian's build would take iptables."""
+    text = (PRIVATE / NETWORK_CONF).read_text()
+    if not re.search(r"^\s*firewall_backend\s*=", text, re.MULTILINE):
+        (completed := DAEMON_MARK.with_name("network.conf")).write_text(
+            f'{text}\nfirewall_backend = "nftables"\n'
+        )
+        _mount(completed, f"/{NETWORK_CONF}", flags=MS_BIND)
 
 
 def _mount(source, target, kind="none", flags=0):
