@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
+import signal
 import subprocess
 from collections.abc import Callable
 from typing import Protocol
@@ -59,6 +62,12 @@ def end(child: Child, grace: float = GRACE_SECONDS) -> None:
     if not _ends_within(child, grace):
         child.kill()
         child.wait()
+
+
+def terminate_group(leader: int) -> None:
+    """Send SIGTERM to a child that leads a process group, and to all that it has started in that group."""
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(leader, signal.SIGTERM)
 
 
 def _ends_within(child: Child, seconds: float) -> bool:

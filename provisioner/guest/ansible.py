@@ -7,7 +7,6 @@ import json
 import os
 import re
 import shlex
-import signal
 import subprocess
 import sysconfig
 import tempfile
@@ -111,9 +110,9 @@ class _Process:
         if self.run.pid is None:
             self.kill()  # No playbook has started, so there are no workers yet.
         elif not self.future.done():
-            # ansible-runner would use SIGKILL, which Ansible cannot pass on to its workers.
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(self.run.pid, signal.SIGTERM)
+            # Before ansible-core 2.19, the workers are in Ansible's group, and it passes no signal on. Since
+            # then, each has a group of its own, which ansible-runner's SIGKILL would not reach.
+            processes.terminate_group(self.run.pid)
 
     def kill(self) -> None:
         self.run.cancelled.set()

@@ -12,10 +12,11 @@ from provisioner.waiting import Deadline
 
 
 @contextmanager
-def child(setup=":"):
+def child(setup=":", **options):
     """A shell that has run `setup`, and exits with status 3 once its input is closed."""
     script = f"{setup}; echo; read line; exit 3"
-    with subprocess.Popen(["sh", "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(["sh", "-c", script], **pipes, **options) as process:
         process.stdout.readline()
         yield process
 
@@ -54,3 +55,11 @@ def test_a_child_that_ignores_sigterm_is_killed():
         with pytest.raises(DeadlineError):
             supervise(process, Deadline().within(0), grace=0.05)
         assert process.returncode == -signal.SIGKILL
+
+
+def test_what_a_child_has_started_ends_with_its_group():
+    with child("{ sleep 60; echo survived; } & :", start_new_session=True) as process:
+        processes.terminate_group(process.pid)
+        assert process.stdout.read() == b""
+        assert process.wait() == -signal.SIGTERM
+        processes.terminate_group(process.pid)  # A group that has ended is no error.

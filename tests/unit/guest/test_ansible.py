@@ -53,13 +53,17 @@ def test_a_failed_task_is_named_with_its_node_cause_and_log(play):
     assert "TASK [Break]" in caught.value.log.read_text()
 
 
-def test_a_watcher_or_a_deadline_ends_the_run_and_its_processes(play, tmp_path):
+@pytest.mark.parametrize("error", [DeadlineError, KeyboardInterrupt])
+def test_a_watcher_a_deadline_or_ctrl_c_ends_the_run_with_its_workers(play, tmp_path, error):
+    """ansible-core 2.17, which `make test-oldest` has, leaves its workers running when it is told to end."""
+
     def watch():
         if (tmp_path / "began").exists():
-            raise DeadlineError("enough")
+            raise error("enough")
 
-    with pytest.raises(DeadlineError, match="enough"):
-        play({"shell": f"touch {tmp_path}/began; sleep 600; : {tmp_path}"}, watch=watch)
+    with pytest.raises(error, match="enough"):
+        # As under nohup, the task does not end merely because Ansible's terminal has closed.
+        play({"shell": f"trap '' HUP; touch {tmp_path}/began; sleep 600; : {tmp_path}"}, watch=watch)
     eventually(lambda: not working_for(tmp_path), "no process is left", 10, 0.1)
 
 
