@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -21,6 +22,7 @@ _GONE = {
     libvirt.VIR_ERR_NO_STORAGE_POOL,
     libvirt.VIR_ERR_NO_STORAGE_VOL,
 }
+_MODULAR_DAEMON_OFF = re.compile(r"/(virt[a-z]+d)-sock': (No such file or directory|Connection refused)")
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("provisioner.hypervisor"),
     autoescape=True,
@@ -39,10 +41,16 @@ def calling(action: str) -> Iterator[None]:
     try:
         yield
     except libvirt.libvirtError as error:
+        step = starting_daemon(error) or "remove that cause (`provisioner doctor` may help)"
         raise HypervisorError(
-            f"libvirt could not {action}: {error}",
-            hint="remove that cause (`provisioner doctor` may help), and run the same command again",
+            f"libvirt could not {action}: {error}", hint=f"{step}, and run the same command again"
         ) from error
+
+
+def starting_daemon(error: libvirt.libvirtError) -> str | None:
+    """The remedy if the error is that one of the modular daemons is off, as it may be while others are on."""
+    found = _MODULAR_DAEMON_OFF.search(str(error))
+    return f"run `sudo systemctl enable --now {found[1]}.socket` on libvirt's host" if found else None
 
 
 def unless_gone(call: Callable[..., T], *args: Any) -> T | None:

@@ -10,7 +10,7 @@ import libvirt
 from packaging.version import Version
 
 from provisioner.errors import HypervisorError, RefusedError
-from provisioner.hypervisor.calls import Connections, calling
+from provisioner.hypervisor.calls import Connections, calling, starting_daemon
 from provisioner.hypervisor.documents import Documents
 from provisioner.hypervisor.domains import Domains
 from provisioner.hypervisor.hotplug import Hotplug
@@ -27,14 +27,16 @@ class Hypervisor:
             self._connection = libvirt.open(uri)
             self.uri: str = self._connection.getURI()
         except libvirt.libvirtError as error:
-            if "+ssh:" in uri and ("Permission denied" in str(error) or "authentication" in str(error)):
+            denied = "Permission denied" in str(error) or "authentication" in str(error)
+            if denied and "+ssh:" in uri:
                 raise RefusedError(
                     f"your account may not use libvirt at {uri}: {error}",
                     hint="join the `libvirt` group on that host",
                 ) from error
+            hint = starting_daemon(error) or "install libvirt (`make setup`), start it, and join its group"
             raise HypervisorError(
                 f"cannot connect to libvirt at {uri}: {error}",
-                hint="start libvirtd and join the `libvirt` group; `provisioner doctor` checks both",
+                hint="join the `libvirt` group, and log in again" if denied else hint,
             ) from error
         self._connections = Connections(self._connection)
         self.domains = Domains(self._connections)

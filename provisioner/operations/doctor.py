@@ -8,6 +8,7 @@ from packaging.version import Version
 
 from provisioner.config.values.urls import ssh_host
 from provisioner.errors import HypervisorError, RefusedError
+from provisioner.host import libvirt_daemons
 from provisioner.host.checks import Finding, local_findings
 from provisioner.host.settings import Settings
 from provisioner.hypervisor import Hypervisor
@@ -20,16 +21,11 @@ SMALLEST_CLUSTER = 2 * capacity.GIB
 
 def examine(settings: Settings) -> list[Finding]:
     try:
-        with closing(Link(settings.connect)) as link:
+        with closing(Link(settings.connect)) as link, link.naming_daemons():
             link.site.check_forwarding()
-            found = [_version(link.hypervisor), _qemu(link.hypervisor, settings), _memory(link.hypervisor)]
-    except RefusedError as error:
+            found = [_version(link.hypervisor), _qemu(link, settings), _memory(link.hypervisor)]
+    except (RefusedError, HypervisorError) as error:
         found = [Finding("libvirt", "error", error.cause, error.hint)]
-    except HypervisorError as error:
-        remedy = (
-            "install libvirt (`make setup`), run `sudo systemctl enable --now libvirtd`, and join its group"
-        )
-        found = [Finding("libvirt", "error", error.cause, remedy)]
     if ssh_host(settings.connect):
         remedy = "run `provisioner doctor` on that host too"
         return [*found, Finding("host", "warning", "the remote host's own set-up is not checked", remedy)]
@@ -44,8 +40,8 @@ def _version(hypervisor: Hypervisor) -> Finding:
     return Finding("libvirt", "ok", message)
 
 
-def _qemu(hypervisor: Hypervisor, settings: Settings) -> Finding:
-    types = hypervisor.domain_types()
+def _qemu(link: Link, settings: Settings) -> Finding:
+    types = link.hypervisor.domain_types()
     if not types & {"kvm", "qemu"}:
         return Finding(
             "QEMU", "error", "libvirt cannot run x86-64 guests", "install qemu-system-x86, or qemu-kvm"
@@ -54,7 +50,8 @@ def _qemu(hypervisor: Hypervisor, settings: Settings) -> Finding:
         return Finding(
             "QEMU", "ok", "guests are emulated" if settings.accel == "tcg" else "guests run under KVM"
         )
-    remedy = "load kvm_intel or kvm_amd and restart libvirtd, or pass --accel tcg"
+    daemon = libvirt_daemons.qemu_daemon(link.site.run)
+    remedy = f"load kvm_intel or kvm_amd and restart {daemon}, or pass --accel tcg"
     return Finding("QEMU", "error" if settings.accel == "kvm" else "warning", "libvirt offers no KVM", remedy)
 
 

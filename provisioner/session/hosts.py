@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 
-from provisioner.errors import NotFoundError, ProvisionerError
-from provisioner.host import facts
+from provisioner.errors import HypervisorError, NotFoundError, ProvisionerError
+from provisioner.host import facts, libvirt_daemons
 from provisioner.host.remote import open_site
 from provisioner.hypervisor import Hypervisor
 from provisioner.plan.model.records import ClusterRecord
@@ -24,9 +25,20 @@ class Link:
         # SSH first: libvirt would prompt for an unknown host key, and explains a refusal less well.
         self.site = open_site(uri)
         try:
-            self.hypervisor = Hypervisor(uri)
+            with self.naming_daemons():
+                self.hypervisor = Hypervisor(uri)
         except BaseException:
             self.site.close()
+            raise
+
+    @contextmanager
+    def naming_daemons(self) -> Iterator[None]:
+        """If libvirt fails while some of its daemons are off, make the hint start all of those."""
+        try:
+            yield
+        except HypervisorError as error:
+            if remedy := libvirt_daemons.remedy(self.site.run):
+                error.hint = f"on {self.site.jump[-1]}, {remedy}" if self.site.jump else remedy
             raise
 
     def close(self) -> None:
