@@ -16,6 +16,7 @@ from provisioner.errors import ConfigError, RefusedError
 from provisioner.guest import ansible
 from provisioner.guest.recipe import recipe_version
 from provisioner.host import forwarders
+from provisioner.host.servers import Servers
 from provisioner.images import sources
 from provisioner.plan import demand, differences
 from provisioner.plan.changes import Change
@@ -42,6 +43,7 @@ class Planner:
         self.options = options
         self.hooks: dict[str, Hook] = {}
         self._session = session
+        self._servers = Servers(session.site.run)
 
     def first_plan(self, spec: ClusterSpec, earlier: Sequence[Plan] = ()) -> Plan:
         """Plan, make the checks that are too slow to repeat, and fix the folder for all later plans."""
@@ -88,6 +90,7 @@ class Planner:
             upgrade_only=options.upgrade_only,
             uri=session.hypervisor.uri,
             ports=forwarders.survey(session.site, uuid) if spec.expose else SeenPorts(),
+            servers=self._servers.of(spec, session.settings.mirror or (state.mirror if state else None)),
         )
         if state is None:
             return request

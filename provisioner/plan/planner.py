@@ -17,7 +17,7 @@ from provisioner.plan.model import names
 from provisioner.plan.model.records import ClusterRecord, Pace, Role
 from provisioner.plan.model.request import Request
 from provisioner.plan.model.seen import SeenCluster, SeenHost, SeenNode
-from provisioner.plan.network import addresses, exposure, spread
+from provisioner.plan.network import addresses, exposure, overlaps, spread
 from provisioner.plan.network.addresses import Addresses, Claim
 from provisioner.plan.nodes import Node
 from provisioner.plan.releases import plan_releases
@@ -66,7 +66,10 @@ def make_plan(spec: ClusterSpec, host: SeenHost, request: Request) -> Plan:
         upgrading,
         plan_releases(spec, Addresses.of(record)),
     )
-    warnings = demand.check([plan], host, request.free_space, overcommit=request.overcommit)
+    warnings = (
+        *demand.check([plan], host, request.free_space, overcommit=request.overcommit),
+        *overlaps.warnings(spec, record.cidr, host, request, deployed=bool(existing)),
+    )
     return replace(plan, warnings=warnings, changes=tuple(changes_of(plan, host, request)))
 
 
@@ -129,16 +132,18 @@ def _subnet(spec: ClusterSpec, host: SeenHost, seen: SeenCluster | None, request
         return spec.network.bridge.cidr
     inside = [Claim(spec.network.pods, "network.pods"), Claim(spec.network.services, "network.services")]
     cidr = seen.record.cidr if seen else spec.network.cidr
+    avoid = [*inside, *overlaps.servers(request)]
     if not isinstance(cidr, IPv4Network):
-        return addresses.free_subnet(host, spec.name, request.subnets, inside)
+        return addresses.free_subnet(host, spec.name, request.subnets, avoid)
     running = seen is not None and seen.network is not None and seen.network.active
     if rival := addresses.clash(
         cidr, inside if running else [*addresses.claims(host, request.uuid), *inside]
     ):
-        raise ConflictError(
-            f"the subnet {cidr} overlaps {rival.network} of {rival.party}",
-            hint="free that range first" if seen else "choose another network.cidr, or write `cidr: auto`",
-        )
+        if seen:
+            hint = f"free that range first, or run `provisioner cleanup {spec.name}` and deploy again"
+        else:
+            hint = addresses.instead_of_cidr(host, spec.name, request.subnets, avoid)
+        raise ConflictError(f"the subnet {cidr} overlaps {rival.network} of {rival.party}", hint=hint)
     return cidr
 
 

@@ -1,11 +1,15 @@
 """What a deploy makes in libvirt, and what it refuses to make."""
 
 import os
+import re
 import socket
 import threading
 import xml.etree.ElementTree as ET
+from contextlib import ExitStack
 from dataclasses import replace
+from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -114,6 +118,36 @@ def test_a_subnet_of_a_stopped_network_or_a_route_is_refused(host, file):
     finally:
         virsh("net-undefine", "theirs")
         run("ip", "route", "del", "blackhole", "10.79.0.0/16")
+
+
+@pytest.mark.parametrize("network", [{}, {"cidr": "192.168.7.0/24"}])
+def test_behind_a_vpn_that_routes_all_private_ranges_the_remedies_work_as_printed(host, file, idle, network):
+    private = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16")
+    with ExitStack() as stack:
+        for each in private:
+            run("ip", "route", "add", "blackhole", each)
+            stack.callback(run, "ip", "route", "del", "blackhole", each)
+        hint = refused("deploy", file("a", network=network)).rpartition("next: ")[2]
+        assert ("write `cidr: auto`" in hint) == bool(network)
+        flags = re.search(r"`(--subnets \S+)`", hint)[1].split()
+
+        warnings = cli("plan", file("a"), *flags).stderr
+        ranges = dict(re.findall(r"set network\.(\w+) to ([\d./]+), which is free", warnings))
+        assert set(ranges) == {"pods", "services"}
+        assert "overlaps" not in cli("plan", file("a", network=ranges), *flags).stderr
+
+        with provisioner.connect(subnets=flags[1]) as connected:
+            connected.deploy(provisioner.load(file("a", network=ranges))).kill()
+        gateway = ET.fromstring(virsh("net-dumpxml", "provisioner.a")).find("ip").get("address")
+        assert IPv4Address(gateway) in IPv4Network(flags[1])
+
+
+def test_deploy_warns_of_a_range_that_covers_the_mirror(host, spec, idle):
+    mirror, events = urlsplit(os.environ["PROVISIONER_MIRROR"]).hostname, []
+    services = IPv4Network((mirror, 24), strict=False)
+    host.deploy(spec("a", network={"services": str(services)}), on_event=events.append).kill()
+    warning = f"network.services: {services} overlaps {mirror} of the mirror"
+    assert [event.kind for event in events if warning in event.message] == ["warning"]
 
 
 def test_a_strangers_vm_with_a_nodes_name_is_refused_and_never_removed(host, file):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from ipaddress import IPv4Network
+from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
 from uuid import UUID
 
@@ -28,6 +28,7 @@ class Request:
         held: For each node, the snapshots that include it.
         uri: The libvirt host that the command connects to.
         ports: What is known about the addresses and ports of that host.
+        servers: By address, the servers that the cluster depends on, each as a message names it.
     """
 
     uuid: UUID
@@ -51,3 +52,4 @@ class Request:
     uri: str = ""
     ports: SeenPorts = field(default_factory=SeenPorts)
     pace: Pace = "auto"
+    servers: Mapping[IPv4Address, str] = field(default_factory=dict)

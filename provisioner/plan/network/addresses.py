@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network
 from uuid import UUID
@@ -22,6 +22,13 @@ ETCD_PORT = 2379
 ETCD_PEER_PORT = 2380
 KUBELET_PORT = 10250
 AUTO_RANGES = (IPv4Network("192.168.128.0/17"), IPv4Network("172.24.0.0/13"), IPv4Network("10.208.0.0/12"))
+# Where to look for a range to suggest. The last two are not routed on the internet either, and a VPN that
+# takes all private ranges leaves them. They are set aside for benchmarks and for carriers' NAT.
+SPARE_RANGES = tuple(
+    map(IPv4Network, ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "198.18.0.0/15", "100.64.0.0/10"))
+)
+# A range for `--subnets` holds at least a cluster and the builder of its image, and leaves room for pods.
+SUBNETS_PREFIXES = range(18, 24)
 
 
 @dataclass(frozen=True)
@@ -105,17 +112,65 @@ def clash(cidr: IPv4Network, taken: Sequence[Claim]) -> Claim | None:
     return next((claim for claim in taken if claim.network.overlaps(cidr)), None)
 
 
+def spare_range(prefixes: Iterable[int], taken: Sequence[Claim]) -> IPv4Network | None:
+    """Find a range to suggest, of the first of these sizes for which there is room.
+
+    The highest comes first, as networks that lie behind the host's gateway mostly have low numbers.
+    """
+    for prefix in prefixes:
+        for block in (block for block in SPARE_RANGES if block.prefixlen <= prefix):
+            if found := _highest_free(block, prefix, [claim.network for claim in taken]):
+                return found
+    return None
+
+
+def _highest_free(block: IPv4Network, prefix: int, taken: Sequence[IPv4Network]) -> IPv4Network | None:
+    inside = [network for network in taken if network.overlaps(block)]
+    if not inside:
+        return IPv4Network((block.broadcast_address, prefix), strict=False)
+    if block.prefixlen == prefix or any(block.subnet_of(network) for network in inside):
+        return None
+    lower, upper = block.subnets()
+    return _highest_free(upper, prefix, inside) or _highest_free(lower, prefix, inside)
+
+
 def free_subnet(host: SeenHost, seed: str, within: IPv4Network | None, avoid: Sequence[Claim]) -> IPv4Network:
+    if cidr := _first_free(host, seed, within, avoid):
+        return cidr
+    ranges, taken = (within,) if within else AUTO_RANGES, [*claims(host), *avoid]
+    cause = f"no /24 is free in {', '.join(map(str, ranges))}"
+    if rivals := [claim for claim in taken if any(claim.network.overlaps(block) for block in ranges)]:
+        widest = min(rivals, key=lambda claim: claim.network.prefixlen)
+        cause += f", which overlap{'s' * bool(within)} {widest.network} of {widest.party}"
+    raise ConflictError(cause, hint=_making_room(taken))
+
+
+def instead_of_cidr(host: SeenHost, seed: str, within: IPv4Network | None, avoid: Sequence[Claim]) -> str:
+    """The hint for a `network.cidr` that is taken. It names all that is needed for `auto` to work."""
+    if _first_free(host, seed, within, avoid):
+        return "choose another network.cidr, or write `cidr: auto`"
+    return f"write `cidr: auto`, and {_making_room([*claims(host), *avoid])}"
+
+
+def _making_room(taken: Sequence[Claim]) -> str:
+    """This does not offer `network.cidr`, because the builder of a node image needs a subnet too."""
+    if spare := spare_range(SUBNETS_PREFIXES, taken):
+        return f"pass `--subnets {spare}`, which is free on this host"
+    return (
+        "take a private /23 out of the host's routes, as in the VPN's settings, and pass it as --subnets;"
+        " the routes leave no range free"
+    )
+
+
+def _first_free(
+    host: SeenHost, seed: str, within: IPv4Network | None, avoid: Sequence[Claim]
+) -> IPv4Network | None:
     taken = [*claims(host), *avoid]
     bridges = {network.bridge for network in host.networks}
-    ranges = (within,) if within else AUTO_RANGES
-    for cidr in _candidates(ranges, seed):
+    for cidr in _candidates((within,) if within else AUTO_RANGES, seed):
         if clash(cidr, taken) is None and names.bridge(cidr) not in bridges:
             return cidr
-    raise ConflictError(
-        f"no /24 is free in {', '.join(map(str, ranges))}",
-        hint="give another range with --subnets, or set network.cidr",
-    )
+    return None
 
 
 def _candidates(ranges: Sequence[IPv4Network], seed: str) -> Iterator[IPv4Network]:
