@@ -1,5 +1,5 @@
 # The checks of `make lint`, run before each commit. Turn them on with `.venv/bin/pre-commit install`.
-# Every hook uses a tool that `make setup` installed, so it gives the same verdict as CI.
+# Every hook uses a tool that `make lint` uses, so it gives the same verdict as CI.
 repos:
   - repo: local
     hooks:
@@ -38,3 +38,9 @@ repos:
         language: system
         types: [shell]
         exclude: /golden/
+      - id: actionlint
+        name: actionlint
+        entry: make --silent lint-workflows
+        language: system
+        files: ^\.github/workflows/
+        pass_filenames: false

@@ -4,8 +4,14 @@ LABS := 3
 # Fewer for `make test-all`, whose largest clusters take half of a 24 GiB host.
 LONG_LABS := 2
 EXAMPLE := docs/examples/cluster.yml
+# What `make test-host` tries. See docs/testing.md.
+DISTRIBUTIONS :=
+PRESETS :=
+# Before a command of the lab, this gives it Debian 13's libvirt.
+NEWER_LIBVIRT := PROVISIONER_LAB_LIBVIRT=11.3
 
-.PHONY: setup up test test-all bench lint installs
+.PHONY: setup up test test-all test-newer-libvirt test-versions test-oldest test-newest test-host
+.PHONY: bench lint lint-workflows installs newer-libvirt
 
 setup:
 	@scripts/setup
@@ -29,19 +35,43 @@ test: installs
 	tests/lab/run coverage run -m pytest --labs $(LABS) -m "not long" --durations 10 && \
 	$(BIN)/coverage combine --quiet && $(BIN)/coverage report
 
-test-all: installs
+test-all: installs newer-libvirt
 	tests/lab/run pytest --labs $(LONG_LABS)
+	$(MAKE) test-newer-libvirt
+
+test-newer-libvirt: newer-libvirt
+	trap '$(NEWER_LIBVIRT) tests/lab/stop' EXIT && \
+	$(NEWER_LIBVIRT) tests/lab/run pytest --labs $(LONG_LABS) tests/libvirt
+
+# A test cannot build it, because no archive can be reached from inside the lab.
+newer-libvirt: setup
+	$(NEWER_LIBVIRT) tests/lab/build
+
+test-versions: setup
+	$(MAKE) --jobs 2 --output-sync --keep-going test-oldest test-newest
+
+test-oldest test-newest: test-%: setup
+	$(BIN)/python scripts/test_versions.py $*
+
+# The one target that tests on the host's own libvirt. It refuses to fall back on emulation unasked.
+test-host: setup
+	PROVISIONER_ACCEL="$${PROVISIONER_ACCEL:-kvm}" exec $(BIN)/pytest tests/host --on-host --capture=no --verbose \
+		--distributions "$(DISTRIBUTIONS)" --presets "$(PRESETS)"
 
 bench: setup
 	tests/lab/run python -m tests.bench
 
-lint: setup
+lint: setup lint-workflows
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	PATH="$(CURDIR)/$(BIN):$$PATH" ansible-lint --offline playbooks </dev/null
 	git grep -lE '^#!.*(/| )(ba)?sh$$' -- ':!*.py' ':!*.md' ':!*/golden/*' | xargs shellcheck
+
+lint-workflows: setup
+	test -x .venv/actionlint/bin/actionlint || scripts/from-conda-forge --no-deps .venv/actionlint actionlint
+	.venv/actionlint/bin/actionlint
 
 # The two ways in which users install, for tests/e2e/test_neighbours.py. The second takes what is committed.
 installs: setup

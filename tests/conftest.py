@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("tests.support", "tests.e2e.live", "tests.e2e.writer")
+pytest.register_assert_rewrite("tests.support", "tests.e2e.live", "tests.e2e.writer", "tests.host.clusters")
 
 from tests.lab.labkit import kinds  # noqa: E402
 from tests.lab.labkit.annex import Keys  # noqa: E402
@@ -30,10 +30,14 @@ IN_THE_LAB = "PROVISIONER_LAB" in os.environ
 
 def pytest_addoption(parser):
     parser.addoption("--labs", type=int, default=0, help="run the files side by side, in this many new labs")
+    group = parser.getgroup("make test-host")
+    group.addoption("--on-host", action="store_true", help="run tests/host, on this host's own libvirt")
+    group.addoption("--distributions", default="", help="the distributions for tests/host")
+    group.addoption("--presets", default="", help="the presets for tests/host, each as NAME or NAME@VERSION")
 
 
 def pytest_configure(config):
-    if not IN_THE_LAB or hasattr(config, "workerinput"):
+    if not IN_THE_LAB or hasattr(config, "workerinput") or config.option.on_host:
         return
     stack = ExitStack()
     config.add_cleanup(stack.close)
@@ -48,7 +52,12 @@ def _suite(path):
 
 
 def pytest_collection_modifyitems(config, items):
-    """Tests that need libvirtd run only in the lab, never on a host's own."""
+    """Tests that need libvirtd run only in the lab. Those for a host's own run only with `--on-host`."""
+    unwanted = [item for item in items if (_suite(item.path) == "host") != config.option.on_host]
+    config.hook.pytest_deselected(items=unwanted)
+    items[:] = [item for item in items if (_suite(item.path) == "host") == config.option.on_host]
+    if config.option.on_host:
+        return
     order = SIDE_BY_SIDE if config.option.labs else QUICK_FIRST
 
     def rank(item):
@@ -67,7 +76,7 @@ def _kind_of_node(request):
     scenario = _suite(request.path) == "e2e" and not request.node.get_closest_marker("emulated")
     kind = (os.environ.get(kinds.VARIABLE) or "native") if scenario else "emulated"
     with pytest.MonkeyPatch.context() as patch:
-        if IN_THE_LAB:
+        if IN_THE_LAB and not request.config.option.on_host:
             kinds.require(kind)
             for name, value in kinds.SETTINGS[kind].items():
                 patch.setenv(name, value)
