@@ -84,6 +84,8 @@ def run(caller, arguments):
 def build_parts():
     """A further lab that is named by its folder takes the usual parts as they are."""
     parts = [*(build.ORDER if NAMED == FIRST else ()), *([libvirt] if ASKED_LIBVIRT else ())]
+    if not parts:
+        return
     with locked(FIRST):
         rebuilt = build.refresh(parts)
     if "server" in rebuilt:
