@@ -125,5 +125,8 @@ def test_a_file_that_cannot_be_written_is_named(tmp_path):
     done = subprocess.run(
         [sys.executable, SOURCE], input=json.dumps(arguments), capture_output=True, text=True
     )
-    assert f"{tmp_path}/file" in json.loads(done.stdout)["msg"]
-    assert "sesame" not in done.stdout
+    result = json.loads(done.stdout)
+    assert f"{tmp_path}/file" in result["msg"]
+    # Under this key, a module of ansible-core 2.22 tells Ansible what to mask. Ansible does not show it.
+    assert result.pop("_ansible_new_secrets", ["sesame"]) == ["sesame"]
+    assert "sesame" not in json.dumps(result)
