@@ -70,6 +70,16 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.skip(reason="needs the lab: tests/lab/run pytest"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _vms_by_default(request):
+    """A fixture that outlasts a file is made before that file's kind of node is set, and has blank disks."""
+    with pytest.MonkeyPatch.context() as patch:
+        if IN_THE_LAB and not request.config.option.on_host:
+            for name, value in kinds.SETTINGS["emulated"].items():
+                patch.setenv(name, value)
+        yield
+
+
 @pytest.fixture(scope="module", autouse=True)
 def _kind_of_node(request):
     """Scenarios get native nodes, unless their file is marked `emulated` or the caller has asked for VMs."""
