@@ -41,7 +41,7 @@ test-all: installs newer-libvirt
 
 test-newer-libvirt: newer-libvirt
 	trap '$(NEWER_LIBVIRT) tests/lab/stop' EXIT && \
-	$(NEWER_LIBVIRT) tests/lab/run pytest --labs $(LONG_LABS) tests/libvirt
+	$(NEWER_LIBVIRT) tests/lab/run pytest --labs $(LONG_LABS) tests/libvirt tests/e2e/test_firewalls.py
 
 # A test cannot build it, because no archive can be reached from inside the lab.
 newer-libvirt: setup

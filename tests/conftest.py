@@ -18,6 +18,7 @@ SIDE_BY_SIDE = (
     *(
         "test_growth.py",
         "test_addons.py",
+        "test_check.py",
         "test_ha.py",
         "test_resume.py",
         "test_power.py",

@@ -6,7 +6,7 @@ from provisioner.cluster.check.results import CheckResult
 from provisioner.cluster.health.status import NodeStatus, Status
 from provisioner.cluster.tunnels import Tunnel
 from provisioner.deploy.runner import Deployment
-from provisioner.host.checks import Finding
+from provisioner.host.findings import Finding
 from provisioner.images.prune import Pruned
 from provisioner.kube.etcd import EtcdMember
 from provisioner.kube.serving import CertificateRequest

@@ -18,7 +18,7 @@ from provisioner.deploy.options import Options
 from provisioner.deploy.runner import Deployment
 from provisioner.errors import ConfigError, ProvisionerError, RefusedError
 from provisioner.events import OnEvent
-from provisioner.host.checks import Finding
+from provisioner.host.findings import Finding
 from provisioner.host.settings import Settings, load_settings
 from provisioner.images import archives, outdated, prune
 from provisioner.images.prune import Pruned

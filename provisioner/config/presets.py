@@ -205,7 +205,8 @@ _CALICO = _chart(
                 "linuxDataplane": Fact.CALICO_DATAPLANE,
                 # Left to itself, Calico might take the API address for a node's own.
                 "nodeAddressAutodetectionV4": {"kubernetes": "NodeInternalIP"},
-                "ipPools": [{"cidr": Fact.PODS, "encapsulation": "VXLANCrossSubnet"}],
+                # Without a tunnel, a host with br_netfilter and rp_filter drops pods' replies to a node.
+                "ipPools": [{"cidr": Fact.PODS, "encapsulation": "VXLAN"}],
             }
         },
         "goldmane": {"enabled": False},

@@ -9,7 +9,8 @@ from packaging.version import Version
 from provisioner.config.values.urls import ssh_host
 from provisioner.errors import HypervisorError, RefusedError
 from provisioner.host import libvirt_daemons
-from provisioner.host.checks import Finding, local_findings
+from provisioner.host.checks.local import local_findings
+from provisioner.host.findings import Finding
 from provisioner.host.settings import Settings
 from provisioner.hypervisor import Hypervisor
 from provisioner.plan import capacity

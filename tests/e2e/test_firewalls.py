@@ -46,8 +46,7 @@ def stops_and_is_cured(live, admin, cause, figure):
     admin.follow(message)
     assert warned() == set()
     assert "cannot reach" not in live.deploy().stderr
-    assert live.is_ready
-    live.runs_a_new_pod("pulled")
+    live.cli("check", live.name)
     live.cli("cleanup", live.name)
 
 

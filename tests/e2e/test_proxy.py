@@ -36,6 +36,7 @@ def test_each_remedy_leads_on_to_ready_and_the_image_keeps_nothing(unbaked, prox
     image = live.json("image", "build", "cluster.yml")
     assert "warning: cp1" not in live.deploy().stderr
     live.runs_a_new_pod("pulled")
+    live.cli("check", "corp")
     assert outside.PASSWORD not in live.logs()
     live.has_not_drifted()
 

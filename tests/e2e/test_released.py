@@ -65,6 +65,7 @@ def test_a_released_cluster_with_its_snapshot_and_image_is_opened_grown_and_remo
     assert set(deployed) <= set(again)
     assert host.fingerprint("old", live.folder) == stored
 
+    live.cli("check", "old")
     live.create({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": "mine"}})
     grown = live.deploy_with("--set", "workers.count=2", addons=SPEC["addons"][:1])
     assert "baking" not in grown.stderr

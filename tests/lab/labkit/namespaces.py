@@ -40,6 +40,8 @@ def inside():
 
 def make_network():
     _check(_libc.unshare(CLONE_NEWNET), "make a network namespace")
+    # This setting is the new namespace's own. Many hosts have it, and it drops what others let pass.
+    Path("/proc/sys/net/ipv4/conf/all/rp_filter").write_text("1")
     call("ip", "link", "set", "lo", "up")
     call("ip", "address", "add", f"{MIRROR_ADDRESS}/32", "dev", "lo")
 

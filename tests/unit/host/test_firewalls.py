@@ -7,7 +7,8 @@ import pytest
 from packaging.version import Version
 
 from provisioner.errors import ConflictError
-from provisioner.host import dns_port, firewalls, network_checks
+from provisioner.host import dns_port, firewalls
+from provisioner.host.checks import network
 from provisioner.host.firewalls import Traffic
 
 RULES, CONF, SS = "iptables -w -S", "cat /etc/libvirt/network.conf", "ss -Hltnep sport = :53"
@@ -32,7 +33,7 @@ def firewall(outputs, libvirt="11.3", bridge=None):
 
 
 def levels(found, mirror=None):
-    return network_checks.forward_policy(found).level, network_checks.input_policy(found, mirror).level
+    return network.forward_policy(found).level, network.input_policy(found, mirror).level
 
 
 @pytest.mark.parametrize("seen", [DOCKER, UFW, DOCKER | DROPPING, UFW | DROPPING])
@@ -70,7 +71,7 @@ def test_with_nftables_a_policy_that_drops_is_a_problem(outputs, expected):
 
 
 def test_a_mirror_on_the_host_needs_its_port_with_either_backend():
-    finding = network_checks.input_policy(firewall(UFW | DROPPING, "9.0"), "http://127.0.0.1:8080")
+    finding = network.input_policy(firewall(UFW | DROPPING, "9.0"), "http://127.0.0.1:8080")
     assert finding.message == "ufw drops guests' requests for the mirror"
     assert finding.remedy == "run:\n  sudo ufw allow in on k8s-+ to any port 8080 proto tcp"
 
@@ -102,7 +103,7 @@ def test_a_chain_of_nftables_is_named_whatever_the_backend():
         {"family": "ip6", "table": "six", "name": "out", "hook": "forward", "policy": "drop"},
     ]
     listing = {"nft --json list chains": json.dumps({"nftables": [{"chain": chain} for chain in chains]})}
-    finding = network_checks.input_policy(firewall(listing | {RULES: ""}, "9.0"), None)
+    finding = network.input_policy(firewall(listing | {RULES: ""}, "9.0"), None)
     assert finding.message == "the nftables chain inet filter in drops guests' requests for DNS"
     assert levels(firewall(listing | {RULES: ""}, "9.0")) == ("ok", "warning")
 

@@ -11,12 +11,11 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from provisioner.host import dns_port, facts, firewalls, folder_checks, network_checks
+from provisioner.host import dns_port, facts, firewalls
+from provisioner.host.checks import folders, network
 from provisioner.host.dns.system import System
 from provisioner.host.findings import Finding
 from provisioner.host.settings import Settings
-
-__all__ = ["Finding", "local_findings"]
 
 
 def local_findings(settings: Settings, libvirt: Version | None = None) -> list[Finding]:
@@ -26,16 +25,16 @@ def local_findings(settings: Settings, libvirt: Version | None = None) -> list[F
         libvirt_group(),
         kvm(settings.accel),
         *tools(),
-        *folder_checks.pool(settings.pool_dir),
-        folder_checks.writable("state folder", settings.state_dir, "--state-dir"),
-        folder_checks.writable("cache folder", settings.cache_dir, "--cache-dir"),
-        network_checks.forwarding(system),
-        network_checks.forward_policy(firewall),
-        network_checks.input_policy(firewall, settings.mirror),
-        network_checks.firewalld(system, settings.mirror),
-        network_checks.proxy(settings.subnets),
+        *folders.pool(settings.pool_dir),
+        folders.writable("state folder", settings.state_dir, "--state-dir"),
+        folders.writable("cache folder", settings.cache_dir, "--cache-dir"),
+        network.forwarding(system),
+        network.forward_policy(firewall),
+        network.input_policy(firewall, settings.mirror),
+        network.firewalld(system, settings.mirror),
+        network.proxy(settings.subnets),
         dns_port.finding(facts.run),
-        network_checks.host_dns(system),
+        network.host_dns(system),
     ]
 
 
