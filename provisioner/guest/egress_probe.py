@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import base64
 import json
+import os
 import socket
 import sys
 import threading
@@ -16,8 +17,10 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-# A query for the name servers of the root. Any reply will do, even a refusal.
-QUERY = bytes.fromhex("706b010000010000000000000000020001")
+# dnsmasq answers a query for version.bind by itself, even if its own name servers are silent.
+QUERY = bytes.fromhex("706b01000001000000000000") + b"\x07version\x04bind\x00" + bytes.fromhex("00100003")
+# With this flag an intermediate CA may end a chain, as it may for containerd. Python 3.9 has no name for it.
+PARTIAL_CHAIN = 0x80000
 PORTS = {"http": 80, "https": 443, "ssh": 22}
 
 
@@ -72,7 +75,7 @@ def secure(link: socket.socket, name: str | None, cas: str) -> socket.socket:
 
     context = ssl.create_default_context()
     # containerd and apt accept certificates that Python's strict mode does not, as those of many proxies.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    context.verify_flags = (context.verify_flags | PARTIAL_CHAIN) & ~ssl.VERIFY_X509_STRICT
     if cas:
         context.load_verify_locations(cadata=cas)
     try:
@@ -98,6 +101,8 @@ def follow(question: dict[str, Any], answer: dict[str, str]) -> None:
 
 def main() -> None:
     request = json.load(sys.stdin)
+    # A first name server that is dead would otherwise take all of the time.
+    os.environ["RES_OPTIONS"] = "timeout:2 attempts:5"
     answers = [{"step": "resolve", "reason": "no answer"} for _ in request["questions"]]
     threads = [
         threading.Thread(target=follow, args=(question, answers[number]), daemon=True)

@@ -27,6 +27,9 @@ Variables = dict[str, object]
 def of_node(plan: Plan, node: Node, mirror: str | None, ca: str) -> Variables:
     """What holds for as long as the node lives. `ca` is the certificate of the cluster's CA."""
     variables = _emulation(plan) | trust(plan.spec)
+    if _distribution(plan.spec).package_manager == "dnf":
+        servers = plan.spec.network.bridge.dns if plan.spec.network.bridge else ()
+        variables["base_name_servers"] = [str(server) for server in servers or [plan.addresses.gateway]]
     if node.role is not Role.LOAD_BALANCER:
         variables |= containerd(plan, mirror) | {"kubelet_standalone": node.role is Role.ETCD}
     if node.role.in_kubernetes and plan.spec.network.cni == "builtin":
@@ -45,11 +48,7 @@ def of_new_node(plan: Plan, node: Node, pki: Mapping[str, bytes]) -> Variables:
         and image.recipe == recipe_version()
         and (not node.seen or node.seen.record.image == image.digest)
     )
-    variables: Variables = {"base_image_is_fresh": bool(fresh)}
-    if not fresh and _distribution(plan.spec).package_manager == "dnf":
-        servers = plan.spec.network.bridge.dns if plan.spec.network.bridge else ()
-        variables["base_name_servers"] = [str(server) for server in servers or [plan.addresses.gateway]]
-    return variables | kubeadm_input(plan, node, pki)
+    return {"base_image_is_fresh": bool(fresh), **kubeadm_input(plan, node, pki)}
 
 
 def kubeadm_input(plan: Plan, node: Node, pki: Mapping[str, bytes]) -> Variables:

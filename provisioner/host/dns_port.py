@@ -17,7 +17,8 @@ _EVERY_ADDRESS = re.compile(r"^(?:\S+\s+){3}(?:0\.0\.0\.0|\*):53\s.*", re.MULTIL
 _PROGRAM = re.compile(r'users:\(\("([^"]+)"|cgroup:\S*/([\w@.-]+)\.service')
 _REMEDIES = {
     "dnsmasq": (
-        "run these commands, which keep dnsmasq off the clusters' bridges:\n"
+        "keep dnsmasq off the clusters' bridges with these commands. They turn off its `local-service`, so "
+        "if the host has a public address, also add an `interface=` line for each network to serve:\n"
         f"  printf 'bind-dynamic\\nexcept-interface={BRIDGE_PREFIX}*\\n'"
         " | sudo tee /etc/dnsmasq.d/leave-cluster-bridges.conf\n"
         "  sudo systemctl restart dnsmasq"

@@ -42,7 +42,7 @@ class Traffic:
 
 @dataclass(frozen=True)
 class Remedy:
-    """`culprit` names what drops the traffic, and `commands` let it through."""
+    """`culprit` names what drops the traffic, and `commands` let it through. With none, they are a guess."""
 
     culprit: str
     commands: tuple[str, ...]
@@ -99,7 +99,7 @@ class Firewall:
         """Return the remedy for traffic that is known not to get through."""
         steps = [step for port in sorted(blocked.ports) for step in self._open_port(port)]
         steps += self._open_forwarding() if blocked.forwarded else []
-        culprits = dict.fromkeys(culprit for culprit, _ in steps)
+        culprits = dict.fromkeys(culprit for culprit, _ in steps if culprit)
         return Remedy(" and ".join(culprits), tuple(dict.fromkeys(command for _, command in steps)))
 
     @property
@@ -133,19 +133,20 @@ class Firewall:
             _nft(chain, f"iifname {self._nft_interfaces} {match}") for chain in self._closed("input", port)
         ]
         plain = _sudo("iptables -I INPUT -i", self._interfaces, f"-p tcp --dport {port} -j ACCEPT")
-        if self.ufw:
+        policy = self._iptables_drops("input", port)
+        if policy and self.ufw:
             protocol = "" if is_dns else " proto tcp"
             steps += [("ufw", _sudo("ufw allow in on", self._interfaces, f"to any port {port}{protocol}"))]
-        elif self._iptables_drops("input", port):
+        elif policy:
             culprit = "iptables' INPUT policy"
             steps += self._libvirts_rules(culprit) if is_dns else [(culprit, plain)]
-        if self.firewalld and not self.bridge and not (is_dns and steps):
-            opening = "--add-service=dns" if is_dns else f"--add-port={port}/tcp"
+        # firewalld's zone for libvirt admits DNS from the start.
+        if self.firewalld and not (self.bridge or is_dns):
             steps += [
-                ("firewalld", f"sudo firewall-cmd --permanent --zone=libvirt {opening}"),
+                ("firewalld", f"sudo firewall-cmd --permanent --zone=libvirt --add-port={port}/tcp"),
                 ("firewalld", "sudo firewall-cmd --reload"),
             ]
-        return steps or (self._libvirts_rules("a firewall") if is_dns else [("a firewall", plain)])
+        return steps or (self._libvirts_rules("") if is_dns else [("", plain)])
 
     def _open_forwarding(self) -> list[Step]:
         if not (self.forwarding or self.bridge):
@@ -156,13 +157,13 @@ class Firewall:
             for chain in self._closed("forward")
             for match in (f"iifname {names}", *self._replies(names))
         ]
-        if self.ufw:
-            return [*steps, ("ufw", _sudo("ufw route allow in on", self._interfaces, ""))]
         policy = self._iptables_drops("forward")
+        if policy and self.ufw:
+            return [*steps, ("ufw", _sudo("ufw route allow in on", self._interfaces, ""))]
         if steps and not policy:
             return steps
         owner = "Docker's" if self.docker else "iptables'"
-        culprit = f"{owner} FORWARD policy" if policy else "a firewall"
+        culprit = f"{owner} FORWARD policy" if policy else ""
         if self.bridge:
             rule = f"-o {shlex.quote(self.bridge)} -j ACCEPT"
             return [*steps, (culprit, _sudo("iptables -I FORWARD -i", self.bridge, rule))]

@@ -130,7 +130,7 @@ def _starting(action: str) -> Iterator[None]:
         if "failed to create listening socket" in error.cause:
             error.hint = (
                 "another DNS server takes port 53 of each new address, as `sudo ss -ltnp sport :53` shows; "
-                f"keep it off the interfaces {names.BRIDGE_PREFIX}*, with dnsmasq's `except-interface` or "
+                f"keep it off the interfaces {names.BRIDGE_PREFIX}*, with dnsmasq's `interface` or "
                 "BIND's `listen-on`"
             )
         raise

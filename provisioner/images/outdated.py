@@ -23,8 +23,9 @@ def assess(image: Image, cached: Sequence[Image], file: Path | None = None) -> I
     if successor and not why_outdated(successor, recipe, VERSIONS):
         words = ["prune", image.digest]
     else:
-        # Only a cluster file can name a cloud image of the user's own.
-        os = ["--os", image.os] if image.os in DISTRIBUTIONS else [str(file or "CLUSTER-FILE")]
+        # Only a cluster file can give the builder a proxy, or name a cloud image of the user's own.
+        os = ["--os", image.os] if image.os in DISTRIBUTIONS else []
+        os = [str(file or "CLUSTER-FILE"), *os] if file or not os else os
         # The release is exact, because a cluster that grows takes no image of a newer one.
         words = ["build", *os, "--kubernetes", image.kubernetes]
     return replace(image, outdated=reasons, remedy=shlex.join(["provisioner", "image", *words]))

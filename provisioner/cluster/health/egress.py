@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import shlex
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from importlib.resources import files
@@ -26,8 +27,8 @@ from provisioner.session.session import Session
 
 # The registry of kubeadm's images, which stands for the internet.
 REGISTRY = "registry.k8s.io"
-# A fault that ends the command must show this often, as one lost packet proves nothing.
-TRIES = 3
+# How long each try may last, as a share of a request's timeout. Only a fault that shows twice ends a command.
+PATIENCE = (1 / 3, 4 / 5)
 
 
 @dataclass(frozen=True)
@@ -69,32 +70,36 @@ def require_for_builder(
     """Raise unless the builder can pull kubeadm's images by one of the routes that containerd tries."""
     mirror = session.settings.mirror
     routes = _routes(spec, mirror, registries.builder_environment(spec.proxy, mirror), [REGISTRY])
-    for _ in range(TRIES):
-        failures = _probe(session, guests, vm, [Target(f"dns://{gateway}"), *routes])
+    for share in PATIENCE:
+        failures = _probe(session, guests, vm, [Target(f"dns://{gateway}"), *routes], share)
         if sum(failure.target in routes for failure in failures) < len(routes):
             return
-    raise explain(session, vm, failures) or _no_way_out(vm, failures[-1])
+    error = _firewall_fault(session, vm, failures) or _other_fault(session, vm, failures)
+    raise error or _no_way_out(vm, failures[-1])
 
 
-def check_node(session: Session, guests: Guests, plan: Plan, vm: Vm, peer: Vm | None) -> None:
-    """Raise if the node lacks what the deploy needs. A cluster without presets needs no way out."""
-    spec, bridge = plan.spec, plan.spec.network.bridge
-    mirror, environment = session.settings.mirror, registries.proxy_environment(plan)
-    routes = _routes(spec, mirror, environment, [REGISTRY, *spec.registry_mirrors])
+def check_node(session: Session, guests: Guests, plan: Plan, vms: Sequence[Vm], *, pulls: bool) -> None:
+    """Try the network of the first of these new nodes. `pulls` says whether the deploy needs a way out.
+
+    Only the host's firewall can end the deploy. Any other fault is a warning, because the cluster may pull
+    from other registries than those that are tried, and a hook may yet correct it.
+    """
+    spec, vm, bridge = plan.spec, vms[0], plan.record.segment.bridge if plan.record.segment else None
+    environment = registries.proxy_environment(plan)
+    routes = _routes(spec, session.settings.mirror, environment, [REGISTRY, *spec.registry_mirrors])
     # The name servers of the network behind a bridge are not ours to judge.
     inner = [] if bridge else [Target(f"dns://{plan.addresses.gateway}")]
-    inner += [Target(f"ssh://{peer.address}")] if peer else []
-    pulls = spec.network.cni not in ("builtin", "none") or any(addon.preset for addon in spec.addons)
-    for _ in range(TRIES):
-        failures = _probe(session, guests, vm, [*inner, *routes])
+    inner += [Target(f"ssh://{peer.address}") for peer in vms[1:][-1:]]
+    for share in PATIENCE:
+        failures = _probe(session, guests, vm, [*inner, *routes], share)
         failed = {failure.target for failure in failures}
-        fatal = not failed.isdisjoint(inner) or (pulls and failed.issuperset(routes))
-        if not fatal:
-            break
-    if error := explain(session, vm, failures, plan.record.segment.bridge if plan.record.segment else None):
-        if fatal:
-            raise error
-        session.report.warn(f"{vm.name} {error.cause}, so pods may fail to pull images; {error.hint}")
+        dropped = _firewall_fault(session, vm, failures, bridge)
+        if not dropped or (failed.isdisjoint(inner) and not (pulls and failed.issuperset(routes))):
+            if fault := dropped or _other_fault(session, vm, failures):
+                session.report.warn(f"pods may fail to pull images: {vm.name} {fault.cause}; {fault.hint}")
+            return
+    assert dropped is not None
+    raise dropped
 
 
 def _routes(
@@ -106,11 +111,13 @@ def _routes(
     return [Target(url, registries.proxy_for(url, environment), trusted + ca) for url, ca in cas.items()]
 
 
-def _probe(session: Session, guests: Guests, vm: Vm, targets: Sequence[Target]) -> list[Failure]:
+def _probe(
+    session: Session, guests: Guests, vm: Vm, targets: Sequence[Target], share: float
+) -> list[Failure]:
     """If the probe itself cannot run, nothing is known. The step after it then says why."""
     session.deadline.check("trying the guest's network")
     script = files("provisioner.guest").joinpath("egress_probe.py").read_text()
-    request = json.dumps({"seconds": guests.tuning.request / 3, "questions": list(map(asdict, targets))})
+    request = json.dumps({"seconds": guests.tuning.request * share, "questions": list(map(asdict, targets))})
     command = shlex.join(["python3", "-IS", "-c", script])
     output = guests.shells.each([vm], lambda shell: shell.run(command, stdin=request)).get(vm)
     if not isinstance(output, str):
@@ -119,10 +126,10 @@ def _probe(session: Session, guests: Guests, vm: Vm, targets: Sequence[Target]) 
     return [Failure(target, **answer) for target, answer in answers if answer["step"] != "done"]
 
 
-def explain(
+def _firewall_fault(
     session: Session, vm: Vm, failures: Sequence[Failure], bridge: str | None = None
 ) -> GuestError | None:
-    """Return the error that names the cause, or None if the host itself has no way to those servers."""
+    """Return the error that names the host's firewall, if the host reaches a server that the guest cannot."""
     run = session.site.run
     without_dns = any(failure.target.kind == "name server" for failure in failures)
     blocked = {
@@ -131,22 +138,36 @@ def explain(
         if failure.step == "connect" or (failure.step == "resolve" and without_dns)
         if (traffic := _dropped_by_host(run, failure.target))
     }
-    if blocked:
-        firewall = firewalls.inspect(run, session.hypervisor.version(), bridge)
-        # The remedy also covers what would fail next, so that it need be followed only once.
-        traffic = firewall.drops(Traffic(True, frozenset() if bridge else frozenset({DNS_PORT})))
-        for failure, seen in blocked.items():
-            traffic |= seen if failure.step == "connect" else firewall.drops(seen)
-        remedy = firewall.remedy(traffic)
-        unsure = firewall.rules is None and "a firewall" in remedy.culprit
-        doubt = " (if they do not help, `sudo provisioner doctor` can read the rules)" if unsure else ""
-        missed = " or ".join(dict.fromkeys(str(failure.target) for failure in blocked))
+    if not blocked:
+        return None
+    firewall = firewalls.inspect(run, session.hypervisor.version(), bridge)
+    # The remedy also covers what would fail next, so that it need be followed only once.
+    traffic = firewall.drops(Traffic(True, frozenset() if bridge else frozenset({DNS_PORT})))
+    for failure, seen in blocked.items():
+        traffic |= seen if failure.step == "connect" else firewall.drops(seen)
+    remedy = firewall.remedy(traffic)
+    missed = " or ".join(dict.fromkeys(str(failure.target) for failure in blocked))
+    if remedy.culprit:
         return GuestError(
             f"cannot reach {missed}, because {remedy.culprit} on the host drops the guests' traffic",
-            hint=f"run these commands on the host{doubt}, and then the same command again:{remedy}",
+            hint=f"run these commands on the host, and then the same command again:{remedy}",
             node=vm.name,
         )
-    return next(filter(None, (_own_fault(run, vm, failure) for failure in failures)), None)
+    if bridge:
+        return None  # The network behind a bridge may have no way out, although the host has one.
+    doctor = (
+        "provisioner doctor" if session.site.jump else f"{shlex.quote(sys.executable)} -m provisioner doctor"
+    )
+    first = f"run `sudo {doctor}` on the host, which can read its rules; " if firewall.rules is None else ""
+    return GuestError(
+        f"cannot reach {missed}, although the host can, so probably a firewall or a VPN on the host drops it",
+        hint=f"{first}if no rule or VPN is found to be the cause, try these commands:{remedy}",
+        node=vm.name,
+    )
+
+
+def _other_fault(session: Session, vm: Vm, failures: Sequence[Failure]) -> GuestError | None:
+    return next(filter(None, (_explain(session.site.run, vm, failure) for failure in failures)), None)
 
 
 def _dropped_by_host(run: facts.Run, target: Target) -> Traffic:
@@ -164,7 +185,7 @@ def _dropped_by_host(run: facts.Run, target: Target) -> Traffic:
     return Traffic(ports=frozenset({port})) if is_own else Traffic(forwarded=True)
 
 
-def _own_fault(run: facts.Run, vm: Vm, failure: Failure) -> GuestError | None:
+def _explain(run: facts.Run, vm: Vm, failure: Failure) -> GuestError | None:
     """Explain a failure that no firewall of the host has caused."""
     target, reason = failure.target, failure.reason
     server = urlsplit(target.url).hostname
@@ -192,7 +213,8 @@ def _no_way_out(vm: Vm, failure: Failure) -> GuestError:
     return GuestError(
         f"cannot reach {failure.target}, and neither can the host without a proxy: {failure.reason}",
         hint="guests do not use the host's proxy variables, so add `proxy: {https: URL, http: URL}` to the "
-        "cluster file; without a proxy, check --mirror, or copy a node image here with `image import`",
+        "cluster file, and name that file if you run `image build`; without a proxy, check --mirror, or "
+        "copy a node image here with `image import`",
         node=vm.name,
     )
 

@@ -10,6 +10,7 @@ from provisioner.cluster.health import egress
 from provisioner.cluster.remote import booting
 from provisioner.cluster.remote.vms import vms_of
 from provisioner.config.model.availability import majority
+from provisioner.config.presets import PRESETS
 from provisioner.deploy.phase import Changes, Phase
 from provisioner.deploy.run import Run
 from provisioner.errors import HypervisorError
@@ -39,7 +40,8 @@ def boot(run: Run) -> Changes:
     resumed = vms_of(node for node in down if node.record.provisioned or node.power is Power.PAUSED)
     clocks.set_clocks(guests.shells, guests.waiter, resumed)
     if new := vms_of(node for node in nodes if not node.record.provisioned):
-        egress.check_node(session, guests, plan, new[0], new[-1] if len(new) > 1 else None)
+        presets = plan.spec.network.cni in PRESETS or any(addon.preset for addon in plan.spec.addons)
+        egress.check_node(session, guests, plan, new, pulls=presets and run.options.addons)
 
 
 def boot_old_nodes(run: Run) -> Changes:

@@ -14,7 +14,9 @@ import pytest
 
 from provisioner.config import ClusterSpec
 from provisioner.guest import egress_probe, registries
+from provisioner.host.facts import find_tool
 from provisioner.state.credentials import pki
+from tests.support.programs import background
 
 
 def probe(url, proxy=None, cas="", seconds=30):
@@ -97,3 +99,17 @@ def test_the_builders_package_manager_goes_the_same_way_as_containerd():
     mirrored = registries.builder_environment(proxy, "https://10.1.2.3")
     assert mirrored["no_proxy"] == "localhost,127.0.0.1,10.0.0.0/8,10.1.2.3"
     assert registries.builder_environment(ClusterSpec(name="a").proxy, "https://10.1.2.3") == {}
+
+
+@pytest.mark.skipif(not find_tool("dnsmasq"), reason="needs dnsmasq")
+def test_a_name_server_answers_although_its_own_server_is_silent():
+    with socket.socket(type=socket.SOCK_DGRAM) as silent, socket.socket() as free:
+        for link in (silent, free):
+            link.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+        free.close()
+        flags = ["--no-daemon", "--conf-file=/dev/null", "--no-resolv", "--bind-interfaces", f"--port={port}"]
+        flags += ["--listen-address=127.0.0.1", f"--server=127.0.0.1#{silent.getsockname()[1]}"]
+        with background(find_tool("dnsmasq"), *flags) as server:
+            server.wait_for("using nameserver")
+            assert probe(f"dns://127.0.0.1:{port}")[0] == "done"

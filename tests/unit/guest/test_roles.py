@@ -9,7 +9,6 @@ import pytest
 import yaml
 
 from provisioner.guest import digests
-from provisioner.guest.variables import of_new_node
 from provisioner.state.credentials import pki
 from tests.support import golden
 from tests.support.plans import REQUEST, plan, replan
@@ -161,8 +160,5 @@ def test_a_node_of_a_released_rocky_image_forgets_the_builders_name_server(tmp_p
     sandbox, gateway = Sandbox(tmp_path, found), found.addresses.gateway
     resolver = sandbox.nodes["cp1"] / "/etc/resolv.conf"
     resolver.write_text(f"; cloud-init\nnameserver {gateway}1\nnameserver {gateway}\nsearch a.test\n")
-    sandbox.give(
-        found, new=True, base_name_servers=of_new_node(found, found.nodes[0], {})["base_name_servers"]
-    )
     sandbox.play("configure.yml")
     assert resolver.read_text() == f"; cloud-init\nnameserver {gateway}\nsearch a.test\n"

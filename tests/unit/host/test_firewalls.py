@@ -126,3 +126,8 @@ def test_a_server_on_every_address_is_refused_by_name(listener, program, remedy)
 @pytest.mark.parametrize("address", ["127.0.0.53%lo:53", "10.0.0.0:53", "[::]:53", "0.0.0.0%eth0:53"])
 def test_a_server_on_some_addresses_is_in_nobodys_way(address):
     assert dns_port.finding(host({SS: f"LISTEN 0 32 {address} 0.0.0.0:* ino:9\n"})).level == "ok"
+
+
+@pytest.mark.parametrize(("outputs", "libvirt"), [({}, "11.3"), (UFW, "10.0"), (UFW | DROPPING, "10.0")])
+def test_nothing_is_blamed_that_cannot_be_the_cause(outputs, libvirt):
+    assert firewall(outputs, libvirt).remedy(Traffic(True, frozenset({53}))).culprit == ""

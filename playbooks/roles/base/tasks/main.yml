@@ -11,7 +11,7 @@
     path: /etc/resolv.conf
     regexp: "^nameserver (?!({{ base_name_servers | map('regex_escape') | join('|') }})$)"
     state: absent
-  when: base_name_servers is defined
+  when: base_name_servers is defined and not base_image_is_fresh
 
 - name: Write the system's settings
   file_set:

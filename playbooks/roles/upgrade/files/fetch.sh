@@ -90,7 +90,7 @@ sort -u needed | grep -vxFf present >missing || :
 tar -cb 2048 -f - oci-layout index.json -C "$store" -T /mnt/missing |
     ctr -n k8s.io images import --local --platform linux/amd64 --label io.cri-containerd.pinned=pinned - || {
     [ ! -s incomplete ] || echo "the node image lacks a layer of $(grep -xFf incomplete image/etc/kubernetes/baked-images |
-        xargs); bake it anew with \`provisioner image build\` for Kubernetes $1, and upgrade again"
+        xargs); bake it anew with \`provisioner image build CLUSTER-FILE\` for Kubernetes $1, and upgrade again"
     exit 1
 }
 echo "$images" >"$stage/images"
