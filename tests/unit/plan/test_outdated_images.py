@@ -76,3 +76,7 @@ def test_a_deploy_warns_of_an_outdated_image_and_uses_it(image):
     run = SimpleNamespace(plan=planned, spec=planned.spec, report=SimpleNamespace(warn=warnings.append))
     assert list(get_image(run)) == []
     assert [OLD_RUNC in text and f"`{BUILD}`" in text for text in warnings] == [True] * (image is OLD)
+
+
+def test_a_deploy_names_its_file_so_that_the_builder_gets_the_proxy():
+    assert assess(OLD, [], Path("/lab/a.yml")).remedy == BUILD.replace("build", "build /lab/a.yml")
