@@ -13,18 +13,18 @@ pytestmark = pytest.mark.long
 @pytest.fixture
 def proxy(unbaked, tmp_path, monkeypatch):
     """Sets the host's variables, as on such a network. Yields the proxy's URL without and with its login."""
-    with outside.proxy(tmp_path / "corp") as where:
+    with outside.proxy(tmp_path / "sites") as where:
         url = f"http://{outside.USER}:{outside.PASSWORD}@{where}"
         with monkeypatch.context() as patch:
             patch.delenv("PROVISIONER_MIRROR")
             patch.setenv("HTTPS_PROXY", url)
             patch.setenv("NO_PROXY", "172.16.0.0/12")
-            patch.setenv("SSL_CERT_FILE", str(tmp_path / "corp/ca.crt"))
+            patch.setenv("SSL_CERT_FILE", str(tmp_path / "sites/ca.crt"))
             yield f"http://{where}", url
 
 
 def test_each_remedy_leads_on_to_ready_and_the_image_keeps_nothing(unbaked, proxy, own, tmp_path):
-    live, (anonymous, url), ca = own("corp", os=unbaked), proxy, tmp_path / "corp/ca.crt"
+    live, (anonymous, url), ca = own("corp", os=unbaked), proxy, tmp_path / "sites/ca.crt"
     assert "add `proxy: {https: URL" in live.deploy(status=1).stderr
     live.edit(proxy={"https": anonymous})
     assert "put the proxy's login in its URL" in live.deploy(status=1).stderr

@@ -58,7 +58,7 @@ def test_an_earlier_releases_network_is_cured_once_no_vm_is_on_it(host, spec, ho
 def test_a_server_on_every_address_is_refused_until_its_remedy_is_followed(host, spec, tmp_path):
     admin, before = hosts.Admin(tmp_path), lab.inventory()
     with hosts.dnsmasq(admin):
-        assert [each.level for each in host.doctor() if each.check == "DNS port"] == ["error"]
+        assert [each.level for each in provisioner.doctor() if each.check == "DNS port"] == ["error"]
         with pytest.raises(provisioner.ConflictError, match="dnsmasq has port 53") as refusal:
             host.deploy(spec("a"))
         assert lab.inventory() == before
