@@ -211,12 +211,15 @@ def inspect(run: Run, libvirt: Version | None, bridge: str | None = None) -> Fir
     backend: str | None
     if libvirt and libvirt < FIRST_WITH_NFTABLES:
         backend = "iptables"
+    elif "" in settings:
+        # This comes before the rules, because libvirt leaves its empty table behind when it changes over.
+        backend = settings[""]
     elif any(chain["table"] == "libvirt_network" for chain in chains):
         backend = "nftables"
     else:
         # The file shows the build's default as a comment. On Red Hat's systems only root may read it.
         usual = "iptables" if has(r'^PLATFORM_ID="platform:el9"', "/etc/os-release") else None
-        backend = settings.get("") or settings.get("#") or usual
+        backend = settings.get("#") or usual
     return Firewall(
         backend=backend,
         daemon="libvirtd" if ask("test", "-S", "/run/libvirt/virtnetworkd-sock") is None else "virtnetworkd",

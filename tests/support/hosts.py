@@ -86,6 +86,7 @@ def ufw(admin):
     shutil.copytree(TREE / "etc", data / "etc")
     for rules in (TREE / "usr/share/ufw/iptables").glob("*.rules"):
         shutil.copy(rules, data / "etc/ufw")
+    (data / "lib/ufw").mkdir(parents=True)
     (data / "etc/ufw/ufw.conf").write_text("ENABLED=no\nLOGLEVEL=off\n")
     defaults = data / "etc/default/ufw"
     text = re.sub(r"^(IPT_SYSCTL|IPT_MODULES)=.*", r"\1=", defaults.read_text(), flags=re.MULTILINE)
