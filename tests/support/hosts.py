@@ -86,19 +86,19 @@ def ufw(admin):
     shutil.copytree(TREE / "etc", data / "etc")
     for rules in (TREE / "usr/share/ufw/iptables").glob("*.rules"):
         shutil.copy(rules, data / "etc/ufw")
-    (data / "lib/ufw").mkdir(parents=True)
+    shutil.copytree(TREE / "lib", data / "lib")
     (data / "etc/ufw/ufw.conf").write_text("ENABLED=no\nLOGLEVEL=off\n")
     defaults = data / "etc/default/ufw"
     text = re.sub(r"^(IPT_SYSCTL|IPT_MODULES)=.*", r"\1=", defaults.read_text(), flags=re.MULTILINE)
     defaults.write_text(text.replace("IPV6=yes", "IPV6=no"))
-    (root := data / "root/usr").mkdir(parents=True)
-    for path, target in {"lib": TREE / "lib", "sbin": "/sbin", "usr/sbin": "/usr/sbin"}.items():
-        (root.parent / path).symlink_to(target)
+    (data / "usr").mkdir()
+    for path, target in {"sbin": "/sbin", "usr/sbin": "/usr/sbin"}.items():
+        (data / path).symlink_to(target)
     program = [
         "/usr/bin/python3",
         "-B",
         TREE / "usr/sbin/ufw",
-        f"--rootdir={root.parent}",
+        f"--rootdir={data}",
         f"--datadir={data}",
     ]
     modules = TREE / "usr/lib/python3/dist-packages"
