@@ -18,9 +18,9 @@ from provisioner.deploy.options import Options
 from provisioner.deploy.runner import Deployment
 from provisioner.errors import ConfigError, ProvisionerError, RefusedError
 from provisioner.events import OnEvent
-from provisioner.host.checks import Finding
+from provisioner.host.findings import Finding
 from provisioner.host.settings import Settings, load_settings
-from provisioner.images import archives, prune
+from provisioner.images import archives, outdated, prune
 from provisioner.images.prune import Pruned
 from provisioner.operations import build_image, deploy
 from provisioner.operations import plan as preview
@@ -273,15 +273,17 @@ class Host:
             )
 
     def images(self) -> list[Image]:
-        """List the node images in the host's cache."""
+        """List the node images in the host's cache. Each says whether it is `outdated`."""
         with self._session() as session:
-            return session.hypervisor.images.all()
+            cached = session.hypervisor.images.all()
+        return [outdated.assess(image, cached) for image in cached]
 
     def build_image(
         self,
         os: str | CustomImage | None = None,
         kubernetes: str | None = None,
         *,
+        spec: ClusterSpec | None = None,
         on_event: OnEvent | None = None,
         timeout: float | None = None,
         cancel: threading.Event | None = None,
@@ -291,6 +293,8 @@ class Host:
         Args:
             os: A distribution's name, or a cloud image of your own. By default, as in a cluster file.
             kubernetes: A release, a minor version, or `stable`, which is the default.
+            spec: A cluster whose `proxy`, `registry_mirrors` and `trusted_cas` the builder uses. Its `os` and
+                `kubernetes` take the place of the defaults.
             on_event: Called with each `Event`, possibly from another thread.
             timeout: The seconds allowed. By default, each step but a wait for a lock has its own limit.
             cancel: An event that ends the call when it is set.
@@ -303,9 +307,13 @@ class Host:
             DownloadError: A file cannot be fetched, or its checksum is wrong.
             GuestError: The bake has failed in the builder VM.
         """
-        spec = ClusterSpec(name="image", os=os, kubernetes=kubernetes)
+        asked = ClusterSpec(name="image", os=os, kubernetes=kubernetes)
+        if spec:
+            given = {"os", "kubernetes"} & asked.model_fields_set
+            asked = spec.model_copy(update={key: getattr(asked, key) for key in given})
         with self._session(None, on_event, timeout, cancel) as session:
-            return build_image.build(session, spec.os, spec.kubernetes)
+            session.report.hide_secrets_of(asked.to_json(secrets=True))
+            return build_image.build(session, asked)
 
     def export_image(
         self,
@@ -335,7 +343,7 @@ class Host:
             RefusedError: The file exists and `yes` was not given, or it cannot be written there.
         """
         with self._session(None, on_event, timeout, cancel) as session:
-            return archives.export(session, digest, Path(path), overwrite=yes)
+            return _assessed(session, archives.export(session, digest, Path(path), overwrite=yes))
 
     def import_image(
         self,
@@ -361,7 +369,7 @@ class Host:
             CapacityError: The pool lacks the space.
         """
         with self._session(None, on_event, timeout, cancel) as session:
-            return archives.import_(session, Path(path))
+            return _assessed(session, archives.import_(session, Path(path)))
 
     def prune_images(
         self,
@@ -403,6 +411,10 @@ class Host:
     ) -> AbstractContextManager[Session]:
         self._check_open()
         return open_session(self.settings, cluster, on_event, timeout, cancel)
+
+
+def _assessed(session: Session, image: Image) -> Image:
+    return outdated.assess(image, session.hypervisor.images.all())
 
 
 def _spec(given: object) -> ClusterSpec:

@@ -31,7 +31,7 @@ class ClusterSpec(ClusterKeys):
         name: The cluster's name, a DNS label of at most 40 characters.
         tags: Words by which commands select clusters.
         domain: The DNS domain. Nodes are called `<node>.<name>.<domain>`.
-        kubernetes: `stable`, a minor version such as `1.34`, or a release such as `1.34.3`.
+        kubernetes: `stable`, a minor version (`1.Y`), or a release (`1.Y.Z`).
         os: The name of a distribution, or a `CustomImage`.
         control_plane: The number and size of the control-plane nodes.
         workers: The pools of workers.
@@ -42,7 +42,8 @@ class ClusterSpec(ClusterKeys):
         ssh: The login on each node.
         kubeadm: Overrides for kubeadm's configuration, by the kind of document.
         registry_mirrors: A mirror for each container registry.
-        proxy: The proxy through which the nodes pull images.
+        proxy: The proxy through which the nodes pull images, and the builder of their image downloads.
+        trusted_cas: The further CAs that the nodes and the builder trust, each as PEM text.
         addons: The presets, charts and manifests to install, in order.
         hooks: The user's own playbooks.
         expose: The ports to open on the host, or None.

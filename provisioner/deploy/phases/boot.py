@@ -6,9 +6,11 @@ import contextlib
 import threading
 
 from provisioner.cluster import clocks, power
+from provisioner.cluster.health import egress
 from provisioner.cluster.remote import booting
 from provisioner.cluster.remote.vms import vms_of
 from provisioner.config.model.availability import majority
+from provisioner.config.presets import PRESETS
 from provisioner.deploy.phase import Changes, Phase
 from provisioner.deploy.run import Run
 from provisioner.errors import HypervisorError
@@ -21,7 +23,7 @@ _BOOTING = threading.Lock()
 
 
 def boot(run: Run) -> Changes:
-    """Start each node that has a VM by now and is meant to run."""
+    """Start each node that has a VM by now and is meant to run, and try the network of a new one."""
     plan, session, guests = run.plan, run.session, run.guests
     retiring = {leaver.name for leaver in plan.leaving if leaver.early}
     wanted = {vm.name for vm in vms_of([*plan.awake, *plan.lingering])} - retiring
@@ -37,6 +39,9 @@ def boot(run: Run) -> Changes:
     booting.wait_for_ssh(guests.shells, guests.waiter, run.report, awaited)
     resumed = vms_of(node for node in down if node.record.provisioned or node.power is Power.PAUSED)
     clocks.set_clocks(guests.shells, guests.waiter, resumed)
+    if new := vms_of(node for node in nodes if not node.record.provisioned):
+        presets = plan.spec.network.cni in PRESETS or any(addon.preset for addon in plan.spec.addons)
+        egress.check_node(session, guests, plan, new, pulls=presets and run.options.addons)
 
 
 def boot_old_nodes(run: Run) -> Changes:

@@ -17,7 +17,7 @@ from tests.support import plans
 WHEN, WHEN_JSON = datetime(2030, 1, 2, tzinfo=timezone.utc), "2030-01-02T00:00:00+00:00"
 ADDRESS = IPv4Address("10.0.0.9")
 IMAGE = p.Image("0f", "debian-13", "1.34.3", 1, WHEN, 5, {"runc": "ab"})
-IMAGE_JSON = {**vars(IMAGE), "created": WHEN_JSON}
+IMAGE_JSON = {**vars(IMAGE), "created": WHEN_JSON, "outdated": []}
 STATUS = p.Status(
     name="a",
     state="ready",
@@ -98,6 +98,7 @@ CASES = [
         },
     ),
     (p.Tunnel("https://a", Path("/k"), None), {"endpoint": "https://a", "kubeconfig": "/k"}),
+    (p.CheckResult("dns", "failed", "a"), {"check": "dns", "result": "failed", "message": "a"}),
     (p.LoadedImages("a", ("b:1",), ("cp1",)), {"name": "a", "images": ["b:1"], "nodes": ["cp1"]}),
     (
         p.Certificate(None, "/ca.crt", "CN=a", WHEN, True),
