@@ -149,7 +149,7 @@ def test_cas_come_and_go_and_the_users_own_stay(node, tmp_path):
         ("update-trust.yml", [second]),
         ("update-trust.yml", []),
     ):
-        sandbox.give(replan(plan(trusted_cas=cas)), **store)
+        sandbox.give(replan(plan(), trusted_cas=cas), **store)
         sandbox.play(playbook)
         assert {path.read_text() for path in (cp1 / "/etc/anchors").iterdir()} == {"theirs", *cas}
         assert cp1.calls() == ["rebuilt", "--quiet is-active containerd", "restart containerd"]
