@@ -42,7 +42,7 @@ def check_startable(
         if rival := addresses.clash(record.cidr, addresses.claims(host, record.uuid)):
             raise ConflictError(
                 f"the subnet {record.cidr} now overlaps {rival.network} of {rival.party}",
-                hint="free that range first",
+                hint=addresses.reclaiming(record.name),
             )
     off = [node for node in nodes if node.power is Power.OFF]
     session.report.warn(*capacity.check_fit(host, off, overcommit=overcommit))

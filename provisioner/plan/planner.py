@@ -140,7 +140,7 @@ def _subnet(spec: ClusterSpec, host: SeenHost, seen: SeenCluster | None, request
         cidr, inside if running else [*addresses.claims(host, request.uuid), *inside]
     ):
         if seen:
-            hint = f"free that range first, or run `provisioner cleanup {spec.name}` and deploy again"
+            hint = addresses.reclaiming(spec.name)
         else:
             hint = addresses.instead_of_cidr(host, spec.name, request.subnets, avoid)
         raise ConflictError(f"the subnet {cidr} overlaps {rival.network} of {rival.party}", hint=hint)

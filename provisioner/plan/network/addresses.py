@@ -152,6 +152,14 @@ def instead_of_cidr(host: SeenHost, seed: str, within: IPv4Network | None, avoid
     return f"write `cidr: auto`, and {_making_room([*claims(host), *avoid])}"
 
 
+def reclaiming(cluster: str) -> str:
+    """The hint for a stopped cluster whose subnet has been taken since it was deployed."""
+    return (
+        "a cluster cannot change its subnet, so free that range first, as by disconnecting a VPN or taking "
+        f"the range out of its routes; or run `provisioner cleanup {cluster}` and deploy again"
+    )
+
+
 def _making_room(taken: Sequence[Claim]) -> str:
     """This does not offer `network.cidr`, because the builder of a node image needs a subnet too."""
     if spare := spare_range(SUBNETS_PREFIXES, taken):
