@@ -122,6 +122,10 @@ def test_a_workstation_with_no_route_to_the_guests_runs_a_cluster_on_two_hosts(o
             url = f"http://{live.get('pod', server)['status']['podIP']}:8080"
             assert live.kubectl("exec", client, "--", "wget", "-qO-", "-T", "60", url) == "hello"
 
+        checked = json.loads(run(*command("check", "wide", "--json"), status=None).stdout)
+        # The bridge between the two hosts leads nowhere else.
+        assert [each for each in checked if each["result"] == "failed" and each["check"] != "egress"] == []
+
         with background(*command("tunnel", "wide", "--port", "16443")) as tunnel:
             tunnel.wait_for("export KUBECONFIG=")
             kubeconfig = tunnel.output.partition("export KUBECONFIG=")[2].strip()
