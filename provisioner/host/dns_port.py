@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import re
-import subprocess
 
 from provisioner.errors import ConflictError
-from provisioner.host.facts import Run
+from provisioner.host.facts import Run, output
 from provisioner.host.findings import Finding
 from provisioner.plan.model.names import BRIDGE_PREFIX
 
@@ -31,12 +30,10 @@ _OTHERWISE = "make it listen on particular addresses only, and restart it; `sudo
 
 
 def finding(run: Run) -> Finding:
-    try:
-        # Only TCP tells. Two servers can share a UDP port, and every DNS server has both.
-        listener = _EVERY_ADDRESS.search(run("ss", "-Hltnep", "sport", "=", ":53"))
-    except (OSError, subprocess.SubprocessError):
+    # Only TCP tells. Two servers can share a UDP port, and every DNS server has both.
+    if (sockets := output(run, "ss", "-Hltnep", "sport", "=", ":53")) is None:
         return Finding(CHECK, "warning", "`ss` cannot list the host's sockets", "install iproute2")
-    if listener is None:
+    if (listener := _EVERY_ADDRESS.search(sockets)) is None:
         return Finding(CHECK, "ok", "no server has port 53 of every address")
     named = _PROGRAM.search(listener[0])
     program = (named[1] or named[2]).removesuffix("-proxy") if named else "a DNS server"

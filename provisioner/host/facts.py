@@ -7,8 +7,9 @@ import os
 import pwd
 import shutil
 import subprocess
-from collections.abc import Callable, Iterator
-from ipaddress import IPv4Interface, IPv4Network
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from ipaddress import IPv4Address, IPv4Interface, IPv4Network
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from provisioner.errors import ProvisionerError
 from provisioner.plan.model.seen import Route
 
 Run = Callable[..., str]
+LOOKUP_SECONDS = 3
 
 
 def run(*command: str) -> str:
@@ -23,6 +25,31 @@ def run(*command: str) -> str:
     words = [find_tool(command[0]) or command[0], *command[1:]]
     options: dict[str, Any] = {"text": True, "errors": "replace", "stdin": subprocess.DEVNULL}
     return str(subprocess.run(words, capture_output=True, check=True, timeout=30, **options).stdout)
+
+
+def output(run: Run, *command: str) -> str | None:
+    """A program's output, or None if the program is missing or fails."""
+    try:
+        return run(*command)
+    except (OSError, subprocess.SubprocessError):
+        return None
+
+
+def resolve(run: Run, name: str) -> list[IPv4Address]:
+    """The addresses that the host's resolver gives for a name."""
+    # getent gives no address, not even a literal one, on a host that has none but its loopback.
+    if literal := addresses_among([name]):
+        return literal
+    answer = output(run, "timeout", str(LOOKUP_SECONDS), "getent", "ahostsv4", "--", name)
+    return addresses_among((answer or "").split())
+
+
+def addresses_among(words: Iterable[str]) -> list[IPv4Address]:
+    found = []
+    for word in words:
+        with suppress(ValueError):
+            found.append(IPv4Address(word))
+    return found
 
 
 def routes(run: Run = run) -> tuple[Route, ...]:

@@ -8,14 +8,14 @@ from __future__ import annotations
 import json
 import re
 import shlex
-import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from packaging.version import Version
 
-from provisioner.host.facts import Run
+from provisioner.host.facts import Run, output
 from provisioner.plan.model.names import BRIDGE_PREFIX
 
 Hook = Literal["input", "forward"]
@@ -194,12 +194,7 @@ def _nft(chain: Chain, match: str) -> Step:
 
 def inspect(run: Run, libvirt: Version | None, bridge: str | None = None) -> Firewall:
     """Look at the host that `run` runs programs on. `libvirt` is the version of its libvirt, if known."""
-
-    def ask(*command: str) -> str | None:
-        try:
-            return run(*command)
-        except (OSError, subprocess.SubprocessError):
-            return None
+    ask = partial(output, run)
 
     def has(pattern: str, path: str) -> bool:
         return bool(re.search(pattern, ask("cat", path) or "", re.MULTILINE))

@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 import re
-import subprocess
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from ipaddress import IPv4Address
 from urllib.parse import urlsplit
 
 from provisioner.config import ClusterSpec
-from provisioner.host.facts import Run
+from provisioner.host import facts
 
 # Where systemd-resolved runs, the first names only its stub, and the second the servers behind that.
 RESOLVER_FILES = ("/etc/resolv.conf", "/run/systemd/resolve/resolv.conf")
-LOOKUP_SECONDS = 3
 
 
 class Servers:
@@ -24,9 +20,9 @@ class Servers:
     A name that the host cannot resolve is left out, as a proxy may be the only one that can.
     """
 
-    def __init__(self, run: Run) -> None:
-        self._run = run
-        self._output = cache(self._output_or_nothing)
+    def __init__(self, run: facts.Run) -> None:
+        self._output = cache(partial(facts.output, run))
+        self._resolve = cache(partial(facts.resolve, run))
 
     def of(self, spec: ClusterSpec, mirror: str | None) -> dict[IPv4Address, str]:
         """Map each address to what is there. No login is taken from the URLs."""
@@ -41,24 +37,6 @@ class Servers:
                 found |= dict.fromkeys(self._resolve(name), party)
         return {address: party for address, party in found.items() if not address.is_loopback}
 
-    def _name_servers(self) -> Iterator[IPv4Address]:
-        text = "\n".join(self._output("cat", file) for file in RESOLVER_FILES)
-        return _addresses(re.findall(r"^nameserver[ \t]+(\S+)", text, re.MULTILINE))
-
-    def _resolve(self, name: str) -> list[IPv4Address]:
-        if literal := list(_addresses([name])):
-            return literal
-        answer = self._output("timeout", str(LOOKUP_SECONDS), "getent", "ahostsv4", "--", name)
-        return list(_addresses(re.findall(r"^\S+", answer, re.MULTILINE)))
-
-    def _output_or_nothing(self, *command: str) -> str:
-        try:
-            return self._run(*command)
-        except (OSError, subprocess.SubprocessError):
-            return ""
-
-
-def _addresses(words: Iterable[str]) -> Iterator[IPv4Address]:
-    for word in words:
-        with suppress(ValueError):
-            yield IPv4Address(word)
+    def _name_servers(self) -> list[IPv4Address]:
+        text = "\n".join(self._output("cat", file) or "" for file in RESOLVER_FILES)
+        return facts.addresses_among(re.findall(r"^nameserver[ \t]+(\S+)", text, re.MULTILINE))

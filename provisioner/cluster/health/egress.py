@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import json
 import shlex
-import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -177,9 +176,9 @@ def _dropped_by_host(run: facts.Run, target: Target) -> Traffic:
         return Traffic(ports=frozenset({port}))
     if target.kind == "node":
         return Traffic(forwarded=True)
-    address = _resolved(run, host)
+    address = next(iter(facts.resolve(run, host)), None)
     connect = ("timeout", "3", "bash", "-c", 'exec 3<>"/dev/tcp/$0/$1"', str(address), str(port))
-    if address is None or _output(run, *connect) is None:
+    if address is None or facts.output(run, *connect) is None:
         return Traffic()
     is_own = any(address == own.ip for own in facts.addresses(run))
     return Traffic(ports=frozenset({port})) if is_own else Traffic(forwarded=True)
@@ -199,7 +198,7 @@ def _explain(run: facts.Run, vm: Vm, failure: Failure) -> GuestError | None:
         hint = f"allow {server} in the proxy, or list it under proxy.no_proxy"
         if reason.startswith("407"):
             hint = "put the proxy's login in its URL, as in http://USER:PASSWORD@HOST:PORT, percent-encoded"
-    elif failure.step == "resolve" and _resolved(run, name := target.first_hop[0]):
+    elif failure.step == "resolve" and facts.resolve(run, name := target.first_hop[0]):
         cause = f"cannot resolve {name}, although the host can: {reason}"
         hint = "guests ask the servers in the host's /etc/resolv.conf, so list one there that knows the name"
     elif target.proxy:
@@ -217,19 +216,3 @@ def _no_way_out(vm: Vm, failure: Failure) -> GuestError:
         "copy a node image here with `image import`",
         node=vm.name,
     )
-
-
-def _resolved(run: facts.Run, host: str) -> IPv4Address | None:
-    found = _output(run, "timeout", "3", "getent", "ahostsv4", "--", host)
-    try:
-        # getent gives no address, not even a literal one, on a host that has none but its loopback.
-        return IPv4Address(found.split()[0] if found else host)
-    except ValueError:
-        return None
-
-
-def _output(run: facts.Run, *command: str) -> str | None:
-    try:
-        return run(*command)
-    except (OSError, subprocess.SubprocessError):
-        return None
