@@ -65,10 +65,10 @@ class State:
         changing: Whether a deploy has begun and has not finished.
         balanced: A digest of the configuration that all the load balancers have.
         runtime: A digest of the configuration that containerd has on every node.
-        trusted: A digest of the CAs that every node trusts, or an empty string if there are none.
         mirror: The mirror that the cluster was deployed with.
         addons: The installed add-ons, by the name of their release.
         hooked: The `after_deploy` hooks that have run.
+        trusted: A digest of the CAs that every node trusts, or an empty string if there are none.
         unknown_settings: The keys in the stored spec that only a later release knows, which `spec` leaves
             out. This field is not stored.
     """
@@ -84,10 +84,10 @@ class State:
     changing: bool = False
     balanced: str | None = None
     runtime: str | None = None
-    trusted: str | None = ""
     mirror: str | None = None
     addons: Mapping[str, Installed] = field(default_factory=dict)
     hooked: tuple[str, ...] = ()
+    trusted: str | None = ""
     unknown_settings: tuple[str, ...] = field(default=(), compare=False)
 
     @property

@@ -58,7 +58,7 @@ def test_every_kubernetes_that_is_suggested_is_the_one_example(repository):
 
 
 def test_the_reference_page_names_every_key(repository):
-    names, schema = ("cluster-file", "addons", "remote"), json_schema()
+    names, schema = ("cluster-file", "addons", "remote", "firewalls"), json_schema()
     page = "".join((repository / f"docs/{name}.md").read_text() for name in names)
     for section in (schema, *schema["$defs"].values()):
         for key in section["properties"]:
