@@ -17,7 +17,7 @@ from provisioner.cluster.tunnels import Tunnel
 from provisioner.deploy.runner import Deployment
 from provisioner.events import OnEvent
 from provisioner.host.settings import Settings
-from provisioner.operations import access, check, cleanup, load_image, power, snapshot, status
+from provisioner.operations import access, check, cleanup, load_image, power, snapshot, status, suspend
 from provisioner.operations.cleanup import Removal
 from provisioner.operations.load_image import LoadedImages
 from provisioner.operations.snapshot import Snapshot
@@ -257,7 +257,7 @@ class Cluster:
         timeout: float | None = None,
         cancel: threading.Event | None = None,
     ) -> None:
-        """Power nodes on, and return once all nodes that run are Ready.
+        """Power nodes on or resume them, and return once all nodes that run are Ready.
 
         If too few nodes run for the API to answer, or the folder is gone, this warns and does not wait.
 
@@ -328,6 +328,53 @@ class Cluster:
         """
         with self._session(on_event, timeout, cancel) as session:
             power.kill(session, self.name, NodeSelector(_listed(nodes), _listed(zones)))
+
+    def suspend(
+        self,
+        *,
+        on_event: OnEvent | None = None,
+        timeout: float | None = None,
+        cancel: threading.Event | None = None,
+    ) -> None:
+        """Save the nodes' memory to the host's disk, and end their VMs. `resume` brings them back.
+
+        Args:
+            on_event: Called with each `Event`, possibly from another thread.
+            timeout: The seconds allowed. By default, each step but a wait for a lock has its own limit.
+            cancel: An event that ends the call when it is set.
+
+        Raises:
+            CapacityError: The host's disk lacks the space.
+            RefusedError: A deploy or a restore has not finished.
+        """
+        with self._session(on_event, timeout, cancel) as session:
+            suspend.suspend(session, self.name)
+
+    def resume(
+        self,
+        *,
+        boot: bool = False,
+        overcommit: bool = False,
+        on_event: OnEvent | None = None,
+        timeout: float | None = None,
+        cancel: threading.Event | None = None,
+    ) -> None:
+        """Bring a suspended cluster back as it was, and return once it is Ready.
+
+        Args:
+            boot: Drop the saved memory, and boot the nodes from their disks as after a power cut.
+            overcommit: Go on even if the host is short of memory.
+            on_event: Called with each `Event`, possibly from another thread.
+            timeout: The seconds allowed. By default, each step but a wait for a lock has its own limit.
+            cancel: An event that ends the call when it is set.
+
+        Raises:
+            CapacityError: The host lacks the memory.
+            RefusedError: The cluster is stopped, or a deploy or a restore has not finished.
+            HypervisorError: The saved memory cannot be loaded. It is kept.
+        """
+        with self._session(on_event, timeout, cancel) as session:
+            suspend.resume(session, self.name, boot=boot, overcommit=overcommit)
 
     def disconnect(
         self,
@@ -574,6 +621,7 @@ class Cluster:
         self,
         label: str,
         *,
+        replace: bool = False,
         on_event: OnEvent | None = None,
         timeout: float | None = None,
         cancel: threading.Event | None = None,
@@ -582,6 +630,7 @@ class Cluster:
 
         Args:
             label: The snapshot's name.
+            replace: If the label is in use, delete that snapshot once the new one is whole.
             on_event: Called with each `Event`, possibly from another thread.
             timeout: The seconds allowed. By default, each step but a wait for a lock has its own limit.
             cancel: An event that ends the call when it is set.
@@ -591,12 +640,12 @@ class Cluster:
 
         Raises:
             ConfigError: The label is not valid.
-            ConflictError: The label is in use.
+            ConflictError: The label is in use, and `replace` was not given.
             CapacityError: The pool lacks the space.
             RefusedError: A deploy or a restore has not finished.
         """
         with self._session(on_event, timeout, cancel) as session:
-            return snapshot.create(session, self.name, label)
+            return snapshot.create(session, self.name, label, overwrite=replace)
 
     def restore_snapshot(
         self,

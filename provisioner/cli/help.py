@@ -20,7 +20,8 @@ COMMANDS_BY_JOB = {
     "Create, change and remove clusters": ("deploy", "plan", "cleanup"),
     "Write a cluster file": ("init", "validate", "schema"),
     "Use a cluster": ("list", "status", "check", "kubeconfig", "ssh", "tunnel", "load-image"),
-    "Power nodes and rehearse failures": ("start", "stop", "kill", "disconnect", "reconnect", "snapshot"),
+    "Switch a cluster off and on": ("start", "stop", "suspend", "resume"),
+    "Rehearse failures": ("kill", "disconnect", "reconnect", "snapshot"),
     "Maintain a cluster": ("upgrade", "replace", "certs", "etcd", "diagnose"),
     "Prepare the host": ("doctor", "image"),
 }

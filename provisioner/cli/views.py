@@ -230,13 +230,13 @@ def certificates(found: Sequence[Certificate]) -> str:
 def snapshots(found: Sequence[Snapshot]) -> str:
     if not found:
         return "no snapshots"
-    return table(
-        ["LABEL", "STATE", "CREATED", "MEMORY", "NODES"],
-        (
-            [s.label, "whole" if s.whole else "incomplete", s.created, s.memory, ",".join(s.nodes)]
-            for s in found
-        ),
-    )
+
+    def row(each: Snapshot) -> list[object]:
+        size = None if each.size is None else provisioner.format_size(each.size)
+        state = "whole" if each.whole else "incomplete"
+        return [each.label, state, each.created, each.memory, size, ",".join(each.nodes)]
+
+    return table(["LABEL", "STATE", "CREATED", "MEMORY", "SIZE", "NODES"], map(row, found))
 
 
 def findings(found: Sequence[Finding]) -> str:

@@ -7,7 +7,7 @@ from contextlib import closing
 from datetime import datetime
 
 from provisioner.clock import now
-from provisioner.cluster import bridging, clocks, exposing, key_recovery, networks, stored
+from provisioner.cluster import bridging, clocks, exposing, key_recovery, networks, stored, suspension
 from provisioner.cluster.health import ready
 from provisioner.cluster.remote import booting
 from provisioner.cluster.remote.guests import Guests, guests_of
@@ -56,25 +56,40 @@ def start_network(session: Session, cluster: SeenCluster) -> None:
     exposing.restart_forwarders(session, cluster)
 
 
-def power_on(domains: Domains, report: Reporter, nodes: Sequence[SeenNode]) -> dict[str, datetime]:
+def start(session: Session, cluster: SeenCluster, nodes: Sequence[SeenNode], phase: str) -> None:
+    """Bring `nodes` up from whatever state they are in, and wait for Ready."""
+    with session.report.phase(phase):
+        start_network(session, cluster)
+        restore_autostart(session.hypervisor.domains, cluster, nodes)
+        stopped_at = power_on(session, [node for node in nodes if not node.reachable])
+    return_to_service(session, cluster.record.name, nodes, stopped_at)
+
+
+def restore_autostart(domains: Domains, cluster: SeenCluster, nodes: Sequence[SeenNode]) -> None:
+    """`suspend` turns the VMs' autostart off. That of the network still tells what the cluster file says."""
+    for node in nodes if cluster.network and cluster.network.autostart else ():
+        domains.set_autostart(node.uuid, True)
+
+
+def power_on(session: Session, nodes: Sequence[SeenNode]) -> dict[str, datetime]:
     """Resume, boot or reconnect the nodes, without waiting for any.
 
     Returns the present time for each node that had to boot. Any lease that such a node held before then
     belongs to a process that no longer runs.
     """
-    began = now()
+    began, domains = now(), session.hypervisor.domains
+    # All memory is loaded before any node runs, so that none finds its peers silent.
+    lost = suspension.load(session, [node for node in nodes if node.suspended])
     for node in nodes:
-        if node.power is Power.PAUSED:
-            domains.resume(node.uuid)
-    booted = []
-    for node in nodes:
-        if node.power is Power.OFF:
-            report.say("starting", node.record.name)
-            if domains.boot(node.uuid):
-                booted.append(node)
-        elif not node.connected:
+        if node.has_memory and not domains.is_connected(node.uuid):
             domains.set_link(node.uuid, up=True)
-    return {node.record.name: began for node in booted}
+    for node in nodes:
+        domains.resume(node.uuid)
+    off = [node for node in nodes if not node.has_memory]
+    for node in off:
+        session.report.say("starting", node.record.name)
+        domains.boot(node.uuid)
+    return {node.record.name: began for node in (*lost, *off)}
 
 
 def shut_down(domains: Domains, report: Reporter, deadline: Deadline, vms: Sequence[Vm]) -> None:
@@ -102,7 +117,7 @@ def boot_to_ssh(
     """Like `power_on`, but start the network first, and wait for SSH afterwards."""
     start_network(session, cluster)
     down = [node for node in nodes if not node.reachable]
-    stopped_at = power_on(session.hypervisor.domains, session.report, down)
+    stopped_at = power_on(session, down)
     booting.wait_for_ssh(guests.shells, guests.waiter, guests.report, vms_of(down))
     clocks.set_clocks(guests.shells, guests.waiter, vms_of(down))
     return stopped_at

@@ -34,7 +34,6 @@ def has_its_size(pool: Pool, node: Node) -> bool:
 
 
 def set_size(domains: Domains, pool: Pool, node: Node) -> None:
-    """The VM must be off."""
-    domains.forget_saved_memory(node.uuid)
+    """The VM must be off, with no saved memory."""
     pool.grow(root_disk(node), node.disk)
     domains.set_size(node.uuid, node.cpus, node.memory)

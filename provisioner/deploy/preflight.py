@@ -20,7 +20,6 @@ from provisioner.images import sources
 from provisioner.kube.https import ApiError
 from provisioner.plan.changes import Change
 from provisioner.plan.cluster import Plan
-from provisioner.plan.model.seen import Power
 from provisioner.session import locks
 from provisioner.session.session import Session
 
@@ -112,7 +111,7 @@ def _require_consent(run: Run) -> None:
     plan, state = run.plan, run.state()
     gone = [node.record.name for node in plan.discard if state.initialised]
     gone += [each.name for each in plan.leaving if each.name not in state.leaving]
-    rebooted = [node.name for node in plan.resizing if node.seen and node.seen.power is not Power.OFF]
+    rebooted = [node.name for node in plan.resizing if node.seen and node.seen.has_memory]
     harms = [f"removes {', '.join(gone)} with all on the disks"] if gone else []
     harms += [f"reboots {', '.join(rebooted)}"] if rebooted else []
     if plan.upgrading:

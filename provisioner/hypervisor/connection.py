@@ -16,6 +16,7 @@ from provisioner.hypervisor.domains import Domains
 from provisioner.hypervisor.hotplug import Hotplug
 from provisioner.hypervisor.images import Images
 from provisioner.hypervisor.networks import Networks
+from provisioner.hypervisor.saved_memory import SavedMemory
 from provisioner.hypervisor.snapshots import Snapshots
 from provisioner.hypervisor.storage import Storage
 from provisioner.plan.model.seen import SeenHost
@@ -45,6 +46,7 @@ class Hypervisor:
         self.images = Images(self.storage)
         self.documents = Documents(self._connections)
         self.hotplug = Hotplug(self._connections)
+        self.saved_memory = SavedMemory(self._connections)
         self.snapshots = Snapshots(self._connections)
 
     def close(self) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import xml.etree.ElementTree as ET
 from collections.abc import Iterator
+from dataclasses import replace
 from uuid import UUID
 
 import libvirt
@@ -146,19 +147,9 @@ class Domains:
             state, reason = self._get(uuid).state()
         return bool(state == libvirt.VIR_DOMAIN_PAUSED and reason == libvirt.VIR_DOMAIN_PAUSED_IOERROR)
 
-    def boot(self, uuid: UUID) -> bool:
-        """Start the VM. Return False if it resumed from memory that was saved when the host shut down."""
+    def boot(self, uuid: UUID) -> None:
         with calling("start a VM"):
-            domain = self._get(uuid)
-            saved = domain.hasManagedSaveImage()
-            domain.create()
-            unplugged = saved and not _is_connected(ET.fromstring(domain.XMLDesc()))
-        # A saved VM comes back as it was, so it may be paused or have its network link down.
-        if saved:
-            self.resume(uuid)
-        if unplugged:
-            self.set_link(uuid, up=True)
-        return not saved
+            self._get(uuid).create()
 
     def pause(self, uuid: UUID) -> None:
         if self.power(uuid) is Power.RUNNING:
@@ -180,13 +171,6 @@ class Domains:
     def kill(self, uuid: UUID) -> None:
         self._end(uuid, "destroy")
 
-    def forget_saved_memory(self, uuid: UUID) -> None:
-        """Drop what the host saved when it shut down, so that the VM's next start is a boot."""
-        with calling("drop a VM's saved memory"):
-            domain = self._get(uuid)
-            if domain.hasManagedSaveImage():
-                domain.managedSaveRemove()
-
     def _end(self, uuid: UUID, method: str) -> None:
         with calling("power off a VM"):
             domain = unless_gone(self._get, uuid)
@@ -206,6 +190,10 @@ class Domains:
             state = unless_gone(lambda: self._get(uuid).state())
             if state and state[0] not in (libvirt.VIR_DOMAIN_SHUTDOWN, libvirt.VIR_DOMAIN_SHUTOFF):
                 raise
+
+    def is_connected(self, uuid: UUID) -> bool:
+        with calling("look at a VM's network link"):
+            return _is_connected(ET.fromstring(self._get(uuid).XMLDesc()))
 
     def set_link(self, uuid: UUID, *, up: bool) -> None:
         """Plug or pull the cable of a VM that is on. A VM always boots with it plugged in."""
@@ -237,9 +225,9 @@ def _describe(domain: libvirt.virDomain) -> SeenDomain:
     # A copy that someone made of a node has our metadata but another UUID, and is not ours.
     if cluster and node and uuid == names.vm_uuid(cluster.uuid, node.name):
         connected, autostart = _is_connected(root), bool(domain.autostart())
-        return SeenNode(
-            name, uuid, power, cpus, memory, cluster, node, connected, files=files, autostart=autostart
-        )
+        seen = SeenNode(name, uuid, power, cpus, memory, cluster, node, connected, files=files)
+        suspended = power is Power.OFF and bool(domain.hasManagedSaveImage())
+        return replace(seen, autostart=autostart, suspended=suspended)
     return SeenDomain(name, uuid, power, cpus, memory, files=files)
 
 

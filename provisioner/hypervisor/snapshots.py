@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import json
+import struct
 import xml.etree.ElementTree as ET
 from uuid import UUID
 
 import libvirt
 from pydantic import BaseModel, ValidationError
 
+from provisioner.errors import HypervisorError
+from provisioner.hypervisor import qcow2
 from provisioner.hypervisor.calls import Connections, calling, render, unless_gone
-from provisioner.plan.model.records import SnapshotPart
+from provisioner.hypervisor.storage import Pool
+from provisioner.plan.model.records import ALTERNATE_SUFFIX, SnapshotPart
 from provisioner.results import Timestamp
 
 VERSION = 1
@@ -40,7 +44,7 @@ class Snapshots:
     def create(self, vm: UUID, part: SnapshotPart) -> None:
         description = _Description(version=VERSION, id=part.id, created=part.created, members=part.members)
         xml = render(
-            "snapshot", name=PREFIX + part.label, description=json.dumps(description.model_dump(mode="json"))
+            "snapshot", name=PREFIX + part.name, description=json.dumps(description.model_dump(mode="json"))
         )
         with calling(f"take the snapshot {part.label}"):
             domain = self._connections.domain(vm)
@@ -53,13 +57,22 @@ class Snapshots:
             flags |= libvirt.VIR_DOMAIN_SNAPSHOT_REVERT_PAUSED
         with calling(f"go back to the snapshot {part.label}"):
             domain = self._connections.domain(vm)
-            domain.revertToSnapshot(domain.snapshotLookupByName(PREFIX + part.label), flags)
+            domain.revertToSnapshot(domain.snapshotLookupByName(PREFIX + part.name), flags)
 
-    def delete(self, vm: UUID, label: str) -> None:
-        with calling(f"delete the snapshot {label}"):
+    def delete(self, vm: UUID, part: SnapshotPart) -> None:
+        with calling(f"delete the snapshot {part.label}"):
             domain = self._connections.domain(vm)
-            if snapshot := unless_gone(domain.snapshotLookupByName, PREFIX + label):
+            if snapshot := unless_gone(domain.snapshotLookupByName, PREFIX + part.name):
                 snapshot.delete()
+
+
+def sizes_in(pool: Pool, volume: str) -> dict[str, int]:
+    """Return the bytes that each of our snapshots takes in a qcow2 volume, by the name of its part."""
+    try:
+        found = qcow2.snapshot_sizes(lambda offset, length: pool.read(volume, length, offset) or b"")
+    except struct.error as error:
+        raise HypervisorError(f"the volume {volume} has changed while it was read") from error
+    return {name.removeprefix(PREFIX): size for name, size in found.items() if name.startswith(PREFIX)}
 
 
 def _part(root: ET.Element) -> SnapshotPart | None:
@@ -69,8 +82,10 @@ def _part(root: ET.Element) -> SnapshotPart | None:
         return None
     if description.version != VERSION:
         return None
+    name = root.findtext("name", "").removeprefix(PREFIX)
     return SnapshotPart(
-        label=root.findtext("name", "").removeprefix(PREFIX),
+        label=name.removesuffix(ALTERNATE_SUFFIX),
+        alternate=name.endswith(ALTERNATE_SUFFIX),
         id=description.id,
         created=description.created,
         members=description.members,

@@ -121,13 +121,13 @@ class Pool:
                 raise
             return str(volume.path())
 
-    def read(self, name: str, limit: int) -> bytes | None:
+    def read(self, name: str, limit: int, offset: int = 0) -> bytes | None:
         with calling(f"read the volume {name}"):
             volume = unless_gone(self._pool.storageVolLookupByName, name)
             if volume is None:
                 return None
             stream = self._connection.newStream()
-            volume.download(stream, 0, limit)
+            volume.download(stream, offset, limit)
             data = b"".join(iter(lambda: stream.recv(CHUNK), b""))
             stream.finish()
             return data

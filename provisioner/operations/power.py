@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from provisioner.cluster import power, stored
+from provisioner.cluster import power, stored, suspension
 from provisioner.cluster.remote.vms import vms_of
 from provisioner.cluster.selection import NodeSelector, select_nodes
 from provisioner.errors import DeadlineError, RefusedError
@@ -15,22 +15,21 @@ from provisioner.state.folder import Folder
 
 def start(session: Session, name: str, only: NodeSelector, *, overcommit: bool) -> None:
     with locks.holding(session, name, "start", partly=True) as held:
-        cluster = held.cluster
+        cluster = suspension.settled(session, held.cluster)
         nodes = select_nodes(cluster, only)
         stored.refuse_unfinished(cluster)
         power.check_startable(session, cluster, nodes, overcommit=overcommit)
-        down = [node for node in nodes if not node.reachable]
-        with session.report.phase("boot"):
-            power.start_network(session, cluster)
-            stopped_at = power.power_on(session.hypervisor.domains, session.report, down)
-        power.return_to_service(session, name, nodes, stopped_at)
+        power.start(session, cluster, nodes, "boot")
 
 
 def stop(session: Session, name: str, only: NodeSelector) -> None:
     with locks.holding(session, name, "stop", partly=True) as held:
         cluster = held.cluster
-        nodes = vms_of([node for node in select_nodes(cluster, only) if node.power is not Power.OFF])
+        chosen = select_nodes(cluster, only)
+        nodes = vms_of([node for node in chosen if node.power is not Power.OFF])
         stored.refuse_half_restored(Folder(cluster.record.folder), name)
+        if any(node.suspended for node in chosen):
+            session.report.warn(f"suspended nodes stay so; `provisioner kill {name}` drops their memory")
         deadline = session.deadline.or_within(tuning_for(cluster.record.accel, cluster.record.pace).shutdown)
         with session.report.phase("stop"):
             try:
@@ -49,8 +48,9 @@ def kill(session: Session, name: str, only: NodeSelector) -> None:
                 session.hypervisor.domains.pause(node.uuid)
             for node in nodes:
                 session.hypervisor.domains.kill(node.uuid)
-                session.hypervisor.domains.forget_saved_memory(node.uuid)
+                session.hypervisor.saved_memory.forget(node.uuid)
                 session.report.done("off", node.record.name)
+            power.restore_autostart(session.hypervisor.domains, held.cluster, nodes)
 
 
 def disconnect(session: Session, name: str, only: NodeSelector) -> None:

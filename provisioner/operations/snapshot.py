@@ -4,17 +4,24 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from uuid import uuid4
 
 from provisioner.clock import now
-from provisioner.cluster import clocks, folder_files, networks, power, stored
+from provisioner.cluster import clocks, folder_files, networks, power, stored, suspension
 from provisioner.cluster.removal import remove_nodes
-from provisioner.errors import CapacityError, ConfigError, ConflictError, NotFoundError, ProvisionerError
+from provisioner.errors import (
+    CapacityError,
+    ConfigError,
+    ConflictError,
+    HypervisorError,
+    NotFoundError,
+    ProvisionerError,
+)
 from provisioner.hypervisor.resume_guard import resume_guard
+from provisioner.hypervisor.snapshots import sizes_in
 from provisioner.plan import capacity
 from provisioner.plan.model import names
 from provisioner.plan.model.records import SnapshotPart
@@ -27,8 +34,6 @@ from provisioner.state import saved
 from provisioner.state.folder import Folder
 
 LABEL = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")
-AT_ONCE = 4
-SPARE_SPACE = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,8 @@ class Snapshot(Result):
         whole: Whether every node still has its part. Only a whole snapshot can be restored.
         memory: Whether it holds the nodes' memory. That of a stopped cluster does not.
         nodes: The nodes that it holds.
+        size: The bytes that deleting it would free: its memory, and what only it still has of the disks.
+            It is None if a disk could not be read.
     """
 
     label: str
@@ -48,14 +55,42 @@ class Snapshot(Result):
     whole: bool
     memory: bool
     nodes: tuple[str, ...]
+    size: int | None = None
+
+
+@dataclass(frozen=True)
+class _Stored:
+    """The VMs' own snapshots of one name. `parts` has them by node."""
+
+    parts: dict[str, SnapshotPart]
+
+    @property
+    def first(self) -> SnapshotPart:
+        return next(iter(self.parts.values()))
+
+    @property
+    def whole(self) -> bool:
+        same = all(part.id == self.first.id for part in self.parts.values())
+        return same and set(self.first.members) == set(self.parts)
 
 
 def snapshots(session: Session, cluster: SeenCluster) -> list[Snapshot]:
-    found = [_summary(label, parts) for label, parts in _parts(session, cluster).items()]
-    return sorted(found, key=lambda snapshot: (snapshot.created, snapshot.label))
+    found = _by_label(_stored(session, cluster))
+    sizes = _sizes(session, cluster) if found else None
+    return [
+        Snapshot(
+            label,
+            each.first.created,
+            each.whole,
+            any(part.memory for part in each.parts.values()),
+            each.first.members,
+            None if sizes is None else sizes[each.first.name],
+        )
+        for label, each in found.items()
+    ]
 
 
-def create(session: Session, name: str, label: str) -> Snapshot:
+def create(session: Session, name: str, label: str, *, overwrite: bool) -> Snapshot:
     if not LABEL.fullmatch(label):
         raise ConfigError(
             f"{label!r} cannot be a label", hint="use up to 63 letters, digits, dots, dashes and underscores"
@@ -63,38 +98,42 @@ def create(session: Session, name: str, label: str) -> Snapshot:
     with locks.holding(session, name, "snapshot create") as held:
         cluster, folder, lock = _with_folder(held)
         stored.refuse_unfinished(cluster)
-        existing = snapshots(session, cluster)
-        if any(snapshot.label == label and snapshot.whole for snapshot in existing):
-            raise ConflictError(f"the label {label} is in use", hint=_those_that_exist(existing))
+        existing = _by_label(_stored(session, cluster))
+        old = existing[label].first if label in existing and existing[label].whole else None
+        if old and not overwrite:
+            raise ConflictError(
+                f"the label {label} is in use", hint=f"pass --replace, or take another; {_listed(existing)}"
+            )
         for uri in dict.fromkeys(node.host for node in cluster.nodes):
             _check_space(session.on(uri), cluster, [node for node in cluster.nodes if node.host == uri])
+        if any(node.suspended for node in cluster.nodes):
+            session.report.warn("a snapshot holds no memory of a suspended node, which boots when restored")
 
         included = tuple(node.record.name for node in cluster.nodes)
-        part = SnapshotPart(
-            label, uuid4().hex, now(), included, any(n.power is not Power.OFF for n in cluster.nodes)
-        )
+        part = SnapshotPart(label, uuid4().hex, now(), included, False, bool(old and not old.alternate))
         with session.report.phase("snapshot"):
-            _remove(session, cluster, folder, label)
+            _remove(session, cluster, folder, part)
             # The folder's files are saved first. The snapshot counts as whole once the last VM has it.
-            saved.save(folder, label)
+            saved.save(folder, part.name)
             try:
                 _save_nodes(session, cluster, part, lock)
             except ProvisionerError:
                 with contextlib.suppress(ProvisionerError, OSError):
-                    _remove(session, cluster, folder, label)
+                    _remove(session, cluster, folder, part)
                 raise
+            _remove(session, cluster, folder, _other_name(part))
         clocks.try_to_set_clocks(session, cluster, [node for node in cluster.nodes if node.reachable])
-    return Snapshot(label, part.created, True, part.memory, included)
+        return next(snapshot for snapshot in snapshots(session, cluster) if snapshot.label == label)
 
 
 def restore(session: Session, name: str, label: str, *, overcommit: bool) -> None:
     with locks.holding(session, name, "snapshot restore") as held:
         cluster, folder, _ = _with_folder(held)
-        every = _parts(session, cluster)
-        parts = every.get(label)
-        if parts is None:
-            raise _unknown(session, cluster, label)
-        if not _summary(label, parts).whole or not saved.exists(folder, label):
+        every = _by_label(_stored(session, cluster))
+        if label not in every:
+            raise _unknown(label, every)
+        parts, stored_as = every[label].parts, every[label].first.name
+        if not every[label].whole or not saved.exists(folder, stored_as):
             raise ConflictError(f"the snapshot {label} is not whole", hint="delete it, or take it again")
         kept = [node for node in cluster.nodes if node.record.name in parts]
         added = [node for node in cluster.nodes if node not in kept]
@@ -108,14 +147,17 @@ def restore(session: Session, name: str, label: str, *, overcommit: bool) -> Non
             # All are paused first, so that no node talks to one that has already been reverted.
             for node in cluster.nodes:
                 hypervisor.domains.pause(node.uuid)
-                hypervisor.domains.forget_saved_memory(node.uuid)
-            _together(kept, lambda node: hypervisor.snapshots.revert(node.uuid, parts[node.record.name]))
+                hypervisor.saved_memory.forget(node.uuid)
+            suspension.together(
+                kept, lambda node: hypervisor.snapshots.revert(node.uuid, parts[node.record.name])
+            )
             remove_nodes(session, added, "it was added after the snapshot")
-            saved.load(folder, label)
+            saved.load(folder, stored_as)
             cluster = session.hosts.find(name)
             networks.match_nodes(session, cluster)
             folder_files.rewrite_paths(cluster, session.site.jump)
-            stopped_at = power.power_on(hypervisor.domains, session.report, cluster.nodes)
+            power.restore_autostart(hypervisor.domains, cluster, cluster.nodes)
+            stopped_at = power.power_on(session, cluster.nodes)
             # A node that boots reads the host's clock by itself.
             clocks.try_to_set_clocks(
                 session, cluster, [node for node in cluster.nodes if node.power is Power.PAUSED]
@@ -129,12 +171,15 @@ def restore(session: Session, name: str, label: str, *, overcommit: bool) -> Non
 def delete(session: Session, name: str, label: str) -> None:
     with locks.holding(session, name, "snapshot delete") as held:
         cluster, folder = held.cluster, Folder(held.cluster.record.folder)
-        if label not in _parts(session, cluster):
-            raise _unknown(session, cluster, label)
+        every = _by_label(_stored(session, cluster))
+        if label not in every:
+            raise _unknown(label, every)
         if saved.restoring(folder) == label:
             stored.refuse_unfinished(cluster)
         with session.report.phase("snapshot"):
-            _remove(session, cluster, folder if held.lock else None, label)
+            # What a killed `--replace` has left goes first, or it could take this one's place.
+            for part in (_other_name(every[label].first), every[label].first):
+                _remove(session, cluster, folder if held.lock else None, part)
 
 
 def _save_nodes(session: Session, cluster: SeenCluster, part: SnapshotPart, lock: int) -> None:
@@ -150,34 +195,47 @@ def _save_nodes(session: Session, cluster: SeenCluster, part: SnapshotPart, lock
         for node in running:
             hypervisor.domains.pause(node.uuid)
             session.report.say("paused", node.record.name)
-        _together(cluster.nodes, save)
+        suspension.together(cluster.nodes, save)
 
 
-def _together(nodes: Sequence[SeenNode], call: Callable[[SeenNode], None]) -> None:
-    with ThreadPoolExecutor(AT_ONCE) as pool:
-        list(pool.map(call, nodes))
-
-
-def _remove(session: Session, cluster: SeenCluster, folder: Folder | None, label: str) -> None:
+def _remove(session: Session, cluster: SeenCluster, folder: Folder | None, part: SnapshotPart) -> None:
     for node in cluster.nodes:
-        session.hypervisor.snapshots.delete(node.uuid, label)
+        session.hypervisor.snapshots.delete(node.uuid, part)
     if folder:
-        saved.forget(folder, label)
+        saved.forget(folder, part.name)
 
 
-def _parts(session: Session, cluster: SeenCluster) -> dict[str, dict[str, SnapshotPart]]:
-    """Return the VMs' own snapshots, by label and then by node."""
+def _other_name(part: SnapshotPart) -> SnapshotPart:
+    return replace(part, alternate=not part.alternate)
+
+
+def _stored(session: Session, cluster: SeenCluster) -> list[_Stored]:
     found: dict[str, dict[str, SnapshotPart]] = defaultdict(dict)
     for node in cluster.nodes:
         for part in session.hypervisor.snapshots.parts(node.uuid):
-            found[part.label][node.record.name] = part
-    return dict(found)
+            found[part.name][node.record.name] = part
+    return [_Stored(parts) for parts in found.values()]
 
 
-def _summary(label: str, parts: dict[str, SnapshotPart]) -> Snapshot:
-    first = next(iter(parts.values()))
-    whole = set(first.members) == set(parts) and all(part.id == first.id for part in parts.values())
-    return Snapshot(label, first.created, whole, any(part.memory for part in parts.values()), first.members)
+def _by_label(every: Sequence[_Stored]) -> dict[str, _Stored]:
+    """The oldest comes first. A killed `--replace` leaves two of a label, and the last whole one counts."""
+    best = {each.first.label: each for each in sorted(every, key=lambda s: (s.whole, s.first.created))}
+    return dict(sorted(best.items(), key=lambda item: (item[1].first.created, item[0])))
+
+
+def _sizes(session: Session, cluster: SeenCluster) -> Counter[str] | None:
+    total = Counter[str]()
+    for node in cluster.nodes:
+        pool = session.on(node.host).hypervisor.storage.find(names.pool_uuid(cluster.record.uuid))
+        if pool is None:
+            return None
+        try:
+            for volume in pool.volumes():
+                if volume.startswith(f"{node.record.name}.") and volume.endswith(".qcow2"):
+                    total.update(sizes_in(pool, volume))
+        except HypervisorError:
+            return None
+    return total
 
 
 def _with_folder(held: Held) -> tuple[SeenCluster, Folder, int]:
@@ -195,7 +253,7 @@ def _check_space(session: Session, cluster: SeenCluster, nodes: Sequence[SeenNod
         )
     pool.start()
     pool.refresh()
-    needed = SPARE_SPACE + sum(node.memory for node in nodes if node.power is not Power.OFF)
+    needed = suspension.space_needed(nodes)
     if (free := pool.free_space()) < needed:
         raise CapacityError(
             f"the snapshot may need {capacity.gib(needed)}, and the pool has {capacity.gib(free)} free",
@@ -203,22 +261,18 @@ def _check_space(session: Session, cluster: SeenCluster, nodes: Sequence[SeenNod
         )
 
 
-def _refuse_losing_snapshots(added: Sequence[SeenNode], every: dict[str, dict[str, SnapshotPart]]) -> None:
+def _refuse_losing_snapshots(added: Sequence[SeenNode], every: dict[str, _Stored]) -> None:
     for node in added:
-        if holders := [label for label, parts in every.items() if node.record.name in parts]:
+        if holders := [label for label, each in every.items() if node.record.name in each.parts]:
             raise ConflictError(
                 f"the restore would remove {node.record.name}, which the snapshot {', '.join(holders)} holds",
                 hint="delete that snapshot first",
             )
 
 
-def _unknown(session: Session, cluster: SeenCluster, label: str) -> NotFoundError:
-    return NotFoundError(f"there is no snapshot {label}", hint=_those_that_exist(snapshots(session, cluster)))
+def _unknown(label: str, every: dict[str, _Stored]) -> NotFoundError:
+    return NotFoundError(f"there is no snapshot {label}", hint=_listed(every))
 
 
-def _those_that_exist(existing: Sequence[Snapshot]) -> str:
-    return (
-        f"the snapshots are: {', '.join(s.label for s in existing)}"
-        if existing
-        else "the cluster has no snapshots"
-    )
+def _listed(every: dict[str, _Stored]) -> str:
+    return f"the snapshots are: {', '.join(every)}" if every else "the cluster has no snapshots"

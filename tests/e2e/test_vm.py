@@ -1,14 +1,17 @@
 """What only a VM shows: firmware, a kernel, a memory limit, a clock and saved memory."""
 
 import os
+import re
 import time
+from pathlib import Path
 
 import pytest
 
 from tests.e2e.live import Live
 from tests.lab.labkit import kinds
+from tests.support import host
 from tests.support.priority import favoured
-from tests.support.programs import PROVISIONER, background, cli, eventually
+from tests.support.programs import PROVISIONER, background, cli, command_lines, eventually
 
 pytestmark = pytest.mark.emulated
 
@@ -87,11 +90,29 @@ def test_a_wrecked_cluster_comes_back_from_a_memory_snapshot_as_it_was(vm, figur
     wreck_and_restore(vm, figure, "cp1")
 
 
+def test_a_suspended_cluster_has_no_process_and_comes_back_as_it_was(vm, figure):
+    suspend_and_resume(vm, figure, "cp1")
+
+
+def test_memory_that_the_guest_frees_goes_back_to_the_host(vm):
+    def resident():
+        [qemu] = qemu_processes(vm)
+        # The guest's memory is the one mapping of that size. QEMU's cache of code has others beside it.
+        sizes = re.findall(r"^Size: +2097152 kB\n(?:.*\n){2}Rss: +(\d+)", smaps(qemu), re.MULTILINE)
+        return max(map(int, sizes)) >> 10
+
+    vm.ssh("cp1", "sudo sh -c 'sync; echo 3 >/proc/sys/vm/drop_caches; head -c 400M /dev/zero >/dev/shm/x'")
+    full = resident()
+    vm.ssh("cp1", "sudo rm /dev/shm/x")
+    eventually(lambda: resident() < full - 200, "the host has the memory back")
+
+
 @pytest.mark.long
 def test_a_worker_comes_back_at_the_same_instant_and_takes_a_new_size(vm, figure):
     vm.edit(workers=1)
     vm.deploy()
     wreck_and_restore(vm, figure, "cp1", "worker1")
+    suspend_and_resume(vm, figure, "cp1", "worker1")
     vm.edit(workers={"count": 1, "memory": "1536MiB", "disk": "24GiB"})
     vm.deploy("--yes")
     memory, disk = size_of(vm, "worker1")
@@ -118,3 +139,30 @@ def wreck_and_restore(cluster, figure, *nodes):
     assert max(errors) < 2
     cluster.cli("snapshot", "delete", cluster.name, "--label", "1")
     figure(f"{', '.join(nodes)} came back from memory in {seconds:.0f} s, with a skew of {max(errors):.2f} s")
+
+
+def qemu_processes(cluster):
+    return [pid for pid, line in command_lines().items() if f"guest={cluster.name}." in line]
+
+
+def smaps(pid):
+    return Path(f"/proc/{pid}/smaps").read_text()
+
+
+def suspend_and_resume(cluster, figure, *nodes):
+    """In between, all that a reboot of the host would end is ended."""
+    before = pods(cluster), cluster.boot_ids(*nodes)
+    assert cluster.json("suspend", cluster.name)[0]["state"] == "suspended"
+    assert qemu_processes(cluster) == []
+    host.stop_network_and_pool(cluster.name)
+    host.restart_libvirtd()
+
+    started = time.monotonic()
+    [status] = cluster.json("resume", cluster.name)
+    seconds = time.monotonic() - started
+
+    assert status["state"] == "ready"
+    cluster.await_shop()
+    assert (pods(cluster), cluster.boot_ids(*nodes)) == before
+    assert max(clock_error(cluster, node) for node in nodes) < 2
+    figure(f"{', '.join(nodes)} resumed in {seconds:.0f} s")

@@ -5,7 +5,7 @@ import pytest
 
 import provisioner
 from provisioner.hypervisor.storage import Pool
-from tests.support.programs import cli, virsh
+from tests.support.programs import cli, cli_json, run, virsh
 
 
 @pytest.fixture
@@ -132,3 +132,56 @@ def test_a_restore_can_be_cancelled_and_then_finished(cluster):
         cluster.restore_snapshot("one", on_event=lambda _: cancel.set(), cancel=cancel)
     cluster.restore_snapshot("one")
     assert powers(cluster) == ["running", "running"]
+
+
+def test_a_snapshot_is_replaced_only_by_a_whole_one(cluster, home, monkeypatch):
+    def failing(*_):
+        raise libvirt.libvirtError("no space left")
+
+    cluster.kill()
+    cluster.create_snapshot("clean")
+    cluster.start()
+    with monkeypatch.context() as patch:
+        patch.setattr(libvirt.virDomain, "snapshotCreateXML", failing)
+        with pytest.raises(provisioner.HypervisorError):
+            cluster.create_snapshot("clean", replace=True)
+    assert [(each.label, each.whole, each.memory) for each in cluster.snapshots()] == [("clean", True, False)]
+
+    for _ in range(3):
+        assert cluster.create_snapshot("clean", replace=True).memory
+        assert len(virsh("snapshot-list", "snap.cp1", "--name").split()) == 1
+        cluster.restore_snapshot("clean")
+    cluster.delete_snapshot("clean")
+    assert (cluster.snapshots(), list((home / "clusterconfigs/snap/snapshots").iterdir())) == ([], [])
+
+
+def test_a_replacement_that_is_cut_short_leaves_one_snapshot_that_is_whole(cluster, monkeypatch):
+    real = libvirt.virDomainSnapshot.delete
+
+    def failing(snapshot):
+        if snapshot.getDomain().name() == "snap.worker1":
+            raise libvirt.libvirtError("cut")
+        real(snapshot)
+
+    cluster.create_snapshot("clean")
+    with monkeypatch.context() as patch:
+        patch.setattr(libvirt.virDomainSnapshot, "delete", failing)
+        with pytest.raises(provisioner.HypervisorError):
+            cluster.create_snapshot("clean", replace=True)
+    assert [(each.label, each.whole) for each in cluster.snapshots()] == [("clean", True)]
+    cluster.restore_snapshot("clean")
+    cluster.delete_snapshot("clean")
+    assert virsh("snapshot-list", "snap.worker1", "--name") == ""
+
+
+def test_a_snapshots_size_is_its_memory_and_what_only_it_has_of_the_disks(cluster):
+    disk = virsh("vol-path", "--pool", "provisioner.snap", "worker1.qcow2")
+    assert cluster.create_snapshot("running").size > 0
+    cluster.kill()
+    run("qemu-io", "-c", "write 0 5M", disk)
+    assert cluster.create_snapshot("stopped").size == 0
+    run("qemu-io", "-c", "write 0 3M", disk)
+    assert {each["label"]: each["size"] for each in cli_json("snapshot", "list", "snap")}[
+        "stopped"
+    ] == 3 << 20
+    assert " 3MiB " in cli("snapshot", "list", "snap").stdout

@@ -1,4 +1,8 @@
-"""The commands start, stop, kill, disconnect and reconnect."""
+"""The commands start, stop, kill, suspend, resume, disconnect and reconnect."""
+
+from typing import Annotated
+
+import typer
 
 from provisioner.cli import options
 from provisioner.cli.app import Invocation, app, with_shared_flags
@@ -24,7 +28,7 @@ def start(
     overcommit: Overcommit = False,
     timeout: Timeout = None,
 ) -> None:
-    """Power nodes on, and wait for Ready."""
+    """Power nodes on or resume them, and wait for Ready."""
     limit = options.seconds(timeout)
     act_and_show_state(
         invocation,
@@ -33,6 +37,43 @@ def start(
         lambda cluster, tell: cluster.start(
             nodes or (), zones=zones or (), overcommit=overcommit, on_event=tell, timeout=limit
         ),
+        gets_ready=True,
+    )
+
+
+@app.command()
+@with_shared_flags
+def suspend(invocation: Invocation, names: Names = None, tags: Tags = None, timeout: Timeout = None) -> None:
+    """Save a cluster's memory to disk, and free it."""
+    limit = options.seconds(timeout)
+    act_and_show_state(
+        invocation,
+        names,
+        tags,
+        lambda cluster, tell: cluster.suspend(on_event=tell, timeout=limit),
+        gets_ready=False,
+    )
+
+
+@app.command()
+@with_shared_flags
+def resume(
+    invocation: Invocation,
+    names: Names = None,
+    tags: Tags = None,
+    boot: Annotated[
+        bool, typer.Option("--boot", help="Drop the saved memory, and boot as after a power cut.")
+    ] = False,
+    overcommit: Overcommit = False,
+    timeout: Timeout = None,
+) -> None:
+    """Bring a suspended cluster back as it was, and wait for Ready."""
+    limit = options.seconds(timeout)
+    act_and_show_state(
+        invocation,
+        names,
+        tags,
+        lambda cluster, tell: cluster.resume(boot=boot, overcommit=overcommit, on_event=tell, timeout=limit),
         gets_ready=True,
     )
 

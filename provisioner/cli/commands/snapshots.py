@@ -23,7 +23,14 @@ Label = Annotated[str, typer.Option("--label", metavar="LABEL", help="The name o
 @group.command()
 @with_shared_flags
 def create(
-    invocation: Invocation, label: Label, names: Names = None, tags: Tags = None, timeout: Timeout = None
+    invocation: Invocation,
+    label: Label,
+    names: Names = None,
+    tags: Tags = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Delete a snapshot of this label once the new one is whole.")
+    ] = False,
+    timeout: Timeout = None,
 ) -> None:
     """Save every node's memory and disks, and the cluster's folder."""
     limit = options.seconds(timeout)
@@ -33,7 +40,7 @@ def create(
             selection.select(host, names, tags),
             lambda cluster, tell: (
                 cluster.name,
-                cluster.create_snapshot(label, on_event=tell, timeout=limit),
+                cluster.create_snapshot(label, replace=replace, on_event=tell, timeout=limit),
             ),
             lambda made: {"name": made[0], **made[1].to_json()},
             lambda made: f"{made[0]}: the snapshot {label} is taken",

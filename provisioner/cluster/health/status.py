@@ -29,7 +29,7 @@ from provisioner.state.folder import Folder
 from provisioner.state.holder import RunningCommand
 from provisioner.state.model import State
 
-ClusterState = Literal["ready", "degraded", "stopped", "incomplete", "unknown"]
+ClusterState = Literal["ready", "degraded", "stopped", "suspended", "incomplete", "unknown"]
 
 PROBE_TIMEOUT = {"normal": 3, "slow": 8}
 # While one of these runs, the cluster is not yet what it is meant to be.
@@ -69,7 +69,7 @@ class Status(Result):
 
     Attributes:
         name: The cluster's name.
-        state: `ready`, `degraded`, `stopped`, `incomplete` or `unknown`.
+        state: `ready`, `degraded`, `stopped`, `suspended`, `incomplete` or `unknown`.
         owner: The user who deployed it.
         created: When it was first deployed.
         kubernetes: The version that it has, or is being upgraded to.
@@ -200,6 +200,8 @@ def _tolerates(answer: Health) -> int:
 def _node_fault(cluster: SeenCluster, node: SeenNode, answer: Health, networked: bool = True) -> str | None:
     vm = vm_of(node)
     live = answer.live.get(vm.name)
+    if node.suspended:
+        return f"{vm.name} is suspended"
     if not node.reachable:
         return f"{vm.name} is {'disconnected' if node.power is Power.RUNNING else node.power.value}"
     if vm.role.in_kubernetes and (live is None or (networked and not apiserver.is_ready(live))):
@@ -256,7 +258,7 @@ def _judge(
     if not cluster.complete or (state and state.changing):
         return "incomplete", ["a deploy has not finished; running it again carries on"]
     if all(node.power is Power.OFF for node in cluster.nodes):
-        return "stopped", []
+        return ("suspended" if any(node.suspended for node in cluster.nodes) else "stopped"), []
     if answer is None:
         note = f"there are no credentials to ask with in {folder.path}"
         if state:

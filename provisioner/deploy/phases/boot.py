@@ -34,7 +34,7 @@ def boot(run: Run) -> Changes:
         capacity.check_fit(host, off, overcommit=run.options.overcommit)
         down = [node for node in nodes if not node.reachable]
         yield from (Change("start", "vm", node.name) for node in down)
-        run.stopped_at |= power.power_on(session.hypervisor.domains, run.report, down)
+        run.stopped_at |= power.power_on(session, down)
     awaited = vms_of(node for node in nodes if node in down or not node.record.provisioned)
     booting.wait_for_ssh(guests.shells, guests.waiter, run.report, awaited)
     resumed = vms_of(node for node in down if node.record.provisioned or node.power is Power.PAUSED)
@@ -60,7 +60,7 @@ def _start_needed_voters(run: Run) -> None:
         for vm in filter(None, (leaver.seen for leaver in doubtful)):
             # If the VM cannot start, its disks are gone already, and then so is its member.
             with contextlib.suppress(HypervisorError):
-                power.power_on(run.session.hypervisor.domains, run.report, [vm])
+                power.power_on(run.session, [vm])
 
 
 BOOT_OLD_NODES = Phase(

@@ -39,7 +39,8 @@ def define(run: Run) -> Changes:
             if (node.seen.cluster, node.seen.record.zone) != (record, node.zone):
                 hypervisor.domains.set_records(node.uuid, record, replace(node.seen.record, zone=node.zone))
                 yield Change("update", "metadata", node.vm)
-            if node in plan.resizing and hypervisor.domains.power(node.uuid) is Power.OFF:
+            stopped = not node.seen.suspended and hypervisor.domains.power(node.uuid) is Power.OFF
+            if node in plan.resizing and stopped:
                 yield Change("resize", "vm", node.vm)
                 disks.set_size(hypervisor.domains, pools[node.host], node)
         if hypervisor.domains.set_autostart(node.uuid, plan.spec.autostart):

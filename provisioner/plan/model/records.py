@@ -17,6 +17,8 @@ from provisioner.results import Result, Timestamp
 
 Accel = Literal["kvm", "tcg"]
 Pace = Literal["auto", "normal", "slow"]
+# No label has this character.
+ALTERNATE_SUFFIX = "+"
 
 
 def resolve_pace(accel: Accel, pace: Pace = "auto") -> Pace:
@@ -171,10 +173,19 @@ class Image(Result):
 
 @dataclass(frozen=True)
 class SnapshotPart:
-    """One node's part of a cluster's snapshot. The snapshot is complete if all its `members` have a part."""
+    """One node's part of a cluster's snapshot. The snapshot is complete if all its `members` have a part.
+
+    A snapshot cannot be renamed, and one that is replaced must last until the new one is whole. So a label
+    has two names to be stored under, and `alternate` tells which this one has.
+    """
 
     label: str
     id: str
     created: datetime
     members: tuple[str, ...]
     memory: bool
+    alternate: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.label + ALTERNATE_SUFFIX * self.alternate

@@ -52,17 +52,27 @@ class SeenDomain:
 
 @dataclass(frozen=True)
 class SeenNode(SeenDomain):
-    """A VM that is a cluster's node. `host` is a URI, or None on the host that the command connects to."""
+    """A VM that is a cluster's node.
+
+    `host` is a URI, or None on the host that the command connects to. A node is `suspended` if it is off, and
+    its memory is saved.
+    """
 
     cluster: ClusterRecord
     record: NodeRecord
     connected: bool = True
     host: str | None = None
     autostart: bool = False
+    suspended: bool = False
 
     @property
     def reachable(self) -> bool:
         return self.power is Power.RUNNING and self.connected
+
+    @property
+    def has_memory(self) -> bool:
+        """Whether the guest has booted and not shut down, although it may be paused or suspended."""
+        return self.power is not Power.OFF or self.suspended
 
 
 @dataclass(frozen=True)
