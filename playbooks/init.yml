@@ -1,6 +1,6 @@
 ---
 - name: Start the control plane
-  hosts: control_plane[0]
+  hosts: control_plane
   become: true
   gather_facts: false
   tasks:

@@ -1,6 +1,6 @@
 ---
 - name: Join the other nodes
-  hosts: control_plane:workers
+  hosts: "{{ joining | default('control_plane:workers') }}"
   become: true
   gather_facts: false
   tasks:

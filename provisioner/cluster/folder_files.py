@@ -7,7 +7,7 @@ from pathlib import Path
 
 from provisioner.cluster import stored
 from provisioner.cluster.remote.vms import Vm, vms_of
-from provisioner.guest import login_files, variables
+from provisioner.guest import kubeadm, login_files, variables
 from provisioner.plan.cluster import Plan
 from provisioner.plan.model.records import ClusterRecord, Role
 from provisioner.plan.model.seen import SeenCluster
@@ -59,7 +59,7 @@ def forget_node(folder: Folder, node: str) -> None:
 def role_variables(plan: Plan, mirror: str | None) -> dict[Path, str]:
     """Return the text of each node's file of variables, unless the inventory is the first release's."""
     folder = Folder(plan.record.folder)
-    if _is_from_first_release(folder):
+    if is_from_first_release(folder):
         return {}
     return {folder.variables(node.name): _variables(plan, node, mirror) for node in plan.nodes}
 
@@ -81,13 +81,19 @@ def prepare_roles(plan: Plan, mirror: str | None, jump: Sequence[str], new: Sequ
 
 
 def _variables(plan: Plan, node: Node, mirror: str | None, *, new: bool = False) -> str:
-    values = variables.of_node(plan, node, mirror, (Folder(plan.record.folder).pki / "ca.crt").read_text())
+    folder = Folder(plan.record.folder).pki
+    ca = (folder / "ca.crt").read_text()
+    values = variables.of_node(plan, node, mirror, ca)
     if new:
         values |= variables.of_new_node(plan, node, _certificates_for(plan, node))
+    if new and node.role.in_kubernetes:
+        serving = kubeadm.certifies_kubelets(plan.spec.kubeadm)
+        issued = pki.kubelet_files(folder, node.name, node.address, serving=serving)
+        values |= variables.kubelet_credentials(plan, node, ca, issued)
     return login_files.variables_file(values)
 
 
-def _is_from_first_release(folder: Folder) -> bool:
+def is_from_first_release(folder: Folder) -> bool:
     """Such a folder keeps its form until a node is configured, so that an idle deploy changes nothing."""
     return f" {_INSTALLER}: ".encode() in key_pairs.content(folder.inventory)
 
@@ -105,7 +111,7 @@ def _with_paths(
     folder = Folder(record.folder)
     pointer, file_of = "node_variables", folder.variables
     key_exchange = tuning_for(record.accel, record.pace).key_exchange
-    if not update and _is_from_first_release(folder):
+    if not update and is_from_first_release(folder):
         pointer, file_of, key_exchange = _INSTALLER, folder.installer, "curve25519-sha256"
     groups = {
         group: {

@@ -97,6 +97,7 @@ class Planner:
         return replace(
             request,
             deployed=state.deployed_spec,
+            founders=state.founders,
             initialised=state.initialised,
             joined=state.joined,
             places=state.places,

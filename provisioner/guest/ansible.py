@@ -12,13 +12,14 @@ import sysconfig
 import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
 
 from provisioner import processes, secrecy
 from provisioner.errors import GuestError
+from provisioner.guest.turns import Turns
 from provisioner.waiting import Deadline
 
 _PACKAGE = Path(__file__).resolve().parent.parent
@@ -54,62 +55,83 @@ def variable_in(path: Path) -> str | None:
     return None
 
 
-def run_playbook(
-    playbook: str,
-    inventory: Path,
-    hosts: Sequence[str],
-    log: Path,
-    *,
-    on_task: Callable[[str, str], None],
-    watch: Callable[[], None],
-    deadline: Deadline,
-    variables: Mapping[str, str] | None = None,
-    scrub: Callable[[str], str] = secrecy.scrub,
-) -> Outcome:
-    """`on_task` gets each host and task. `watch` is called every second, and raises to end the run.
+class Playbook:
+    """A run of ansible-playbook, which begins at once and lasts until it is closed.
 
-    `variables` show on a command line, so none may be a secret.
+    `on_task` gets each host and task. `variables` show on a command line, so none may be a secret.
+
+    A playbook with `turns` waits before each of its parts, by importing wait-for-turn.yml with that part's
+    name. Each call of `carry_on` lets one part run.
     """
-    # Under /tmp itself, because the path of an SSH control socket holds only 107 bytes.
-    with (
-        tempfile.TemporaryDirectory(prefix="provisioner-", dir="/tmp") as scratch,
-        log.open("a", buffering=1, encoding="utf-8") as output,
-        ThreadPoolExecutor(1) as thread,
-    ):
-        run = _Run(Path(scratch), output, on_task, scrub)
-        future = thread.submit(run.start, playbook, inventory, hosts, variables or {})
-        try:
-            status = processes.supervise(
-                _Process(run, future),
-                deadline,
-                pending=lambda: f"the task “{run.task}” is still running",
-                watch=watch,
+
+    def __init__(
+        self,
+        playbook: str,
+        inventory: Path,
+        hosts: Sequence[str],
+        log: Path,
+        *,
+        on_task: Callable[[str, str], None],
+        variables: Mapping[str, str] | None = None,
+        scrub: Callable[[str], str] = secrecy.scrub,
+        turns: Sequence[str] = (),
+    ) -> None:
+        self._log = log
+        with contextlib.ExitStack() as stack:
+            # Under /tmp itself, because the path of an SSH control socket holds only 107 bytes.
+            scratch = Path(
+                stack.enter_context(tempfile.TemporaryDirectory(prefix="provisioner-", dir="/tmp"))
             )
-        finally:
-            run.close_connections()
-        if status:
+            output = stack.enter_context(log.open("a", buffering=1, encoding="utf-8"))
+            thread = stack.enter_context(ThreadPoolExecutor(1))
+            self._turns = stack.enter_context(contextlib.closing(Turns(scratch / "turns", turns)))
+            self._run = _Run(scratch, output, on_task, scrub, self._turns)
+            stack.callback(self._run.close_connections)
+            if turns:
+                hosts, variables = [*hosts, "localhost"], {**(variables or {}), **self._turns.variables}
+            self._future = thread.submit(self._run.start, playbook, inventory, hosts, variables or {})
+            stack.callback(processes.end, _Process(self._run, [self._future]))
+            self._stack = stack.pop_all()
+
+    def carry_on(self, watch: Callable[[], None], deadline: Deadline) -> Outcome:
+        """Wait until the playbook or its next part ends. `watch` is called every second, and may raise."""
+        run = self._run
+        status = processes.supervise(
+            _Process(run, [self._future, *self._turns.give_next()]),
+            deadline,
+            pending=lambda: f"the task “{run.task}” is still running",
+            watch=watch,
+        )
+        # Between two parts there is no exit status, as Ansible goes on with the hosts that have not failed.
+        if status or (run.failure and not self._future.done()):
             watch()  # a VM that died explains more than the task that noticed
             node, cause = run.failure or (None, f"ansible-playbook failed: {run.last_line}")
-            raise GuestError(cause, node=node, log=log)
+            raise GuestError(cause, node=node, log=self._log)
         return Outcome(frozenset(run.hosts), tuple(run.unknown))
+
+    def close(self) -> None:
+        self._stack.close()
 
 
 @dataclass(frozen=True)
 class _Process:
-    """ansible-playbook as a `processes.Child`. ansible-runner starts it, in the thread behind `future`."""
+    """ansible-playbook as a `processes.Child`. ansible-runner starts it, in the thread behind `ends[0]`.
+
+    It also counts as ended once any other of `ends` is done.
+    """
 
     run: _Run
-    future: Future[int]
+    ends: Sequence[Future[int]]
 
     def wait(self, timeout: float | None = None) -> int:
-        if not wait([self.future], timeout).done:
+        if not wait(self.ends, timeout, FIRST_COMPLETED).done:
             raise subprocess.TimeoutExpired("ansible-playbook", timeout or 0)
-        return self.future.result()
+        return next(end for end in self.ends if end.done()).result()
 
     def terminate(self) -> None:
         if self.run.pid is None:
             self.kill()  # No playbook has started, so there are no workers yet.
-        elif not self.future.done():
+        elif not self.ends[0].done():
             # Before ansible-core 2.19, the workers are in Ansible's group, and it passes no signal on. Since
             # then, each has a group of its own, which ansible-runner's SIGKILL would not reach.
             processes.terminate_group(self.run.pid)
@@ -120,8 +142,14 @@ class _Process:
 
 class _Run:
     def __init__(
-        self, scratch: Path, output: TextIO, on_task: Callable[[str, str], None], scrub: Callable[[str], str]
+        self,
+        scratch: Path,
+        output: TextIO,
+        on_task: Callable[[str, str], None],
+        scrub: Callable[[str], str],
+        turns: Turns,
     ) -> None:
+        self._turns = turns
         self._scratch, self._output, self._on_task, self._scrub = scratch, output, on_task, scrub
         self.cancelled = threading.Event()
         self.pid: int | None = None
@@ -181,7 +209,9 @@ class _Run:
             self.unknown |= dict.fromkeys(_UNKNOWN_PATTERN.findall(text))
             with contextlib.suppress(OSError):  # a full disk must not abandon a running Ansible
                 self._output.write(self._scrub(text) + "\n")
-        if kind == "runner_on_start":
+        if kind == "runner_on_start" and self._turns.is_waiting_task(data["task"]):
+            self._turns.arrive()
+        elif kind == "runner_on_start":
             self.task = data["task"]
             self.hosts.add(data["host"])
             if not data.get("task_action", "").endswith(_BOOKKEEPING):

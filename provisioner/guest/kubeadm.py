@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
+import base64
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from packaging.version import Version
 
-from provisioner.guest.probes import BOOTSTRAP_KUBECONFIG
 from provisioner.kube import etcd
-from provisioner.kube.tokens import TOKEN_DESCRIPTION
 from provisioner.plan.cluster import Plan
 from provisioner.plan.model.records import Role
 from provisioner.plan.network.addresses import API_PORT, API_SERVER_PORT
@@ -21,24 +20,58 @@ Document = dict[str, Any]
 PATCHES = "/etc/kubernetes/patches"
 UPGRADES = "/var/lib/provisioner/upgrade"
 PKI = "/etc/kubernetes/pki"
+KUBELET_KUBECONFIG = "/etc/provisioner/kubelet/kubelet.conf"
 CRI_SOCKET = "unix:///run/containerd/containerd.sock"
 _KUBEADM = "kubeadm.k8s.io/v1beta4"
 _NAMED_LISTS = {"extraArgs", "kubeletExtraArgs", "extraEnvs", "extraVolumes"}
 _JOINED_LISTS = {"certSANs", "ignorePreflightErrors", "skipPhases", "taints"}
+# The host issues the kubelet's certificate, so kubeadm need neither make one nor restart the kubelet for it.
+_DONE_BY_HOST = ("kubeconfig/kubelet", "kubelet-finalize")
+_DONE_BY_FIRST_FOUNDER = ("upload-config/kubeadm", "bootstrap-token", "addon", "show-join-command")
 
 
 def configuration(plan: Plan, node: Node) -> list[Document]:
     if node.role is Role.ETCD:
         ours = [_init(plan, node), _cluster(plan, _founding_members(plan, node))]
-    elif node == plan.founder:
-        ours = [_init(plan, node), _cluster(plan, {}), _kubelet(plan), _proxy()]
+    elif node in plan.founders:
+        ours = [_founder(plan, node), _cluster(plan, {}), _kubelet(plan), _proxy()]
     else:
         ours = [_join(plan, node)]
-    documents = [merge(document, plan.spec.kubeadm.get(document["kind"], {})) for document in ours]
-    if node == plan.founder and plan.layout.etcd is Role.ETCD:
+    overrides = dict(plan.spec.kubeadm)
+    if node in plan.founders[1:]:
+        # In the cluster file, InitConfiguration is for the first node and JoinConfiguration for the others.
+        overrides["InitConfiguration"] = overrides.get("JoinConfiguration", {})
+    documents = [merge(document, overrides.get(document["kind"], {})) for document in ours]
+    if node in plan.founders and plan.layout.etcd is Role.ETCD:
         # Settings under `etcd.local` are for etcd's own VMs.
         documents[1]["etcd"] = {"external": _external_etcd(plan)}
     return documents
+
+
+def kubeconfig(plan: Plan, node: Node, ca: str) -> Document:
+    """Return the kubeconfig with which a node joins, or which a founder's kubelet keeps."""
+    certificate = f"{kubelet_certificate_folder(plan, node)}/kubelet-client-current.pem"
+    own_server = f"https://{node.address}:{API_SERVER_PORT}"
+    cluster = {
+        "server": own_server if node in plan.founders else plan.addresses.endpoint,
+        "certificate-authority-data": base64.b64encode(ca.encode()).decode(),
+    }
+    return {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "default", "cluster": cluster}],
+        "users": [
+            {"name": "default", "user": {"client-certificate": certificate, "client-key": certificate}}
+        ],
+        "contexts": [{"name": "default", "context": {"cluster": "default", "user": "default"}}],
+        "current-context": "default",
+    }
+
+
+def kubelet_certificate_folder(plan: Plan, node: Node) -> str:
+    registration = configuration(plan, node)[0].get("nodeRegistration") or {}
+    flags = {flag["name"]: flag["value"] for flag in registration.get("kubeletExtraArgs") or ()}
+    return str(flags.get("cert-dir") or "/var/lib/kubelet/pki")
 
 
 def upgrade_configuration(plan: Plan) -> str:
@@ -59,8 +92,12 @@ def upgrade_configuration(plan: Plan) -> str:
 
 
 def etcd_folder(overrides: Mapping[str, Any]) -> str:
+    return _etcd_folder_as_written(overrides).rstrip("/")
+
+
+def _etcd_folder_as_written(overrides: Mapping[str, Any]) -> str:
     local = overrides.get("ClusterConfiguration", {}).get("etcd", {}).get("local") or {}
-    return str(local.get("dataDir") or "/var/lib/etcd").rstrip("/")
+    return str(local.get("dataDir") or "/var/lib/etcd")
 
 
 def standalone_kubelet(plan: Plan) -> Document:
@@ -99,8 +136,6 @@ def merge(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> Document:
 def patches(plan: Plan) -> dict[str, Document]:
     """kubeadm's patch files, by the target that each is named after."""
     tuning = plan.tuning
-    if not tuning.probes:
-        return {}
 
     def pod(container: str, *probes: str) -> Document:
         settings: Document = {"name": container, **{p: dict(tuning.probes[p]) for p in probes}}
@@ -108,6 +143,10 @@ def patches(plan: Plan) -> dict[str, Document]:
             settings["resources"] = {"requests": {"cpu": tuning.cpu_requests[container]}}
         return {"spec": {"containers": [settings]}}
 
+    if not tuning.probes:
+        # CoreDNS is never ready at its first probe, and Kubernetes would wait 10 s for the second.
+        quick = {"name": "coredns", "readinessProbe": {"periodSeconds": 1, "failureThreshold": 10}}
+        return {"corednsdeployment": {"spec": {"template": {"spec": {"containers": [quick]}}}}}
     alive = ("startupProbe", "livenessProbe")
     # The scheduler's readiness probe makes a TLS handshake every second. Before 1.33 it may have none.
     newer = ["readinessProbe"] if Version(plan.record.kubernetes) >= Version("1.33") else []
@@ -134,6 +173,17 @@ def etcd_patch(plan: Plan) -> list[Document]:
     prefix = "experimental-" if Version(plan.record.kubernetes) < Version("1.34") else ""
     value = f"--{prefix}{flag}={plan.tuning.watch_progress}"
     return [{"op": "add", "path": "/spec/containers/0/command/-", "value": value}]
+
+
+def founders_patch(plan: Plan, node: Node) -> list[Document]:
+    """Return a JSON patch that tells a founder's etcd of its peers. etcd takes the last of a repeated flag.
+
+    As `extraArgs`, the list would be stored in the cluster, and mislead every member that joins later.
+    """
+    if not _founds_etcd_with_others(plan, node):
+        return []
+    flag = f"--initial-cluster={_peers(plan.founders)}"
+    return [{"op": "add", "path": "/spec/containers/0/command/-", "value": flag}]
 
 
 def cluster_domain(overrides: Mapping[str, Any]) -> str:
@@ -175,7 +225,7 @@ def _node(plan: Plan, node: Node) -> Document:
             "ignorePreflightErrors": ["NumCPU", "Mem"],
         },
         "timeouts": dict(plan.tuning.kubeadm_timeouts),
-        **({"patches": {"directory": PATCHES}} if plan.tuning.probes else {}),
+        "patches": {"directory": PATCHES},
     }
 
 
@@ -189,16 +239,33 @@ def _init(plan: Plan, node: Node) -> Document:
         "kind": "InitConfiguration",
         **_endpoint(node),
         # kubeadm insists on making a token. Nothing uses it, so it expires at once.
-        "bootstrapTokens": [{"ttl": "1s", "description": TOKEN_DESCRIPTION}],
-        **({"skipPhases": list(plan.tuning.skipped_phases)} if plan.tuning.skipped_phases else {}),
+        "bootstrapTokens": [{"ttl": "1s"}],
     }
+
+
+def _founder(plan: Plan, node: Node) -> Document:
+    skipped = _DONE_BY_HOST if node == plan.founder else (*_DONE_BY_HOST, *_DONE_BY_FIRST_FOUNDER)
+    document = {**_init(plan, node), "skipPhases": list(skipped)}
+    if _founds_etcd_with_others(plan, node):
+        # Such a member keeps its data for a second try.
+        check = f"DirAvailable-{_etcd_folder_as_written(plan.spec.kubeadm).replace('/', '-')}"
+        document["nodeRegistration"]["ignorePreflightErrors"].append(check)
+    return document
+
+
+def _founds_etcd_with_others(plan: Plan, node: Node) -> bool:
+    return node in plan.founders and len(plan.founders) > 1 and plan.layout.etcd is node.role
+
+
+def _peers(members: Sequence[Node]) -> str:
+    return ",".join(f"{member.name}={etcd.peer_url(member.address)}" for member in members)
 
 
 def _join(plan: Plan, node: Node) -> Document:
     return {
         **_node(plan, node),
         "kind": "JoinConfiguration",
-        "discovery": {"file": {"kubeConfigPath": BOOTSTRAP_KUBECONFIG}},
+        "discovery": {"file": {"kubeConfigPath": KUBELET_KUBECONFIG}},
         **({"controlPlane": _endpoint(node)} if node.role is Role.CONTROL_PLANE else {}),
     }
 
@@ -208,7 +275,7 @@ def _founding_members(plan: Plan, node: Node) -> dict[str, str]:
     every = plan.having(Role.ETCD)
     known = [m for m in every if not plan.was_ready or m.provisioned or every.index(m) <= every.index(node)]
     return {
-        "initial-cluster": ",".join(f"{member.name}={etcd.peer_url(member.address)}" for member in known),
+        "initial-cluster": _peers(known),
         "initial-cluster-state": "existing" if plan.was_ready else "new",
         "initial-cluster-token": str(plan.record.uuid),
     }
@@ -248,7 +315,8 @@ def _cluster(plan: Plan, etcd_arguments: Mapping[str, str]) -> Document:
         "controllerManager": component({**tuning.election_args, **allocation}),
         "scheduler": component(tuning.election_args),
         "etcd": {"local": component({**tuning.etcd_args, **etcd_arguments})},
-        **({"encryptionAlgorithm": tuning.key_algorithm} if tuning.key_algorithm else {}),
+        # An RSA key takes a hundred times as long to make, and a node needs a dozen.
+        "encryptionAlgorithm": "ECDSA-P256",
     }
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
+from collections.abc import Sequence
 from ipaddress import IPv4Address
 
 from provisioner.errors import GuestError
@@ -12,31 +13,38 @@ from provisioner.guest.ssh import Shell
 KUBEADM_UNIT = "provisioner-kubeadm.service"
 KUBEADM_DONE = "/var/lib/provisioner/kubeadm-done"
 KUBEADM_LOG = "/var/log/provisioner-kubeadm.log"
-BOOTSTRAP_KUBECONFIG = "/run/provisioner/bootstrap.conf"
+INVITATION = "/run/provisioner-invitation"
 CRASH_LIMIT = 3
+METRICS_PORTS = {"kube-controller-manager": 10257, "kube-scheduler": 10259}
 
 # Python is on every node, where dig and nslookup are not. `_socket` loads in a fraction of `socket`'s time.
+# A query is lost if kube-proxy has no rules yet, so each poll sends a new one and waits only briefly. The
+# earlier ones stay open, in case the answer is merely slow.
 _DNS_QUERY = """
-import _socket, sys
-server, port, name = sys.argv[1:]
+import _socket, select, sys
+server, port, name, patience = sys.argv[1:]
 question = b"".join(bytes([len(part)]) + part.encode() for part in name.split("."))
+links = []
 def ask():
-    link = _socket.socket(_socket.AF_INET, _socket.SOCK_DGRAM)
-    link.settimeout(2)
-    try:
-        link.connect((server, int(port)))
-        link.send(bytes.fromhex("706b01000001000000000000") + question + bytes.fromhex("0000010001"))
-        reply = link.recv(512)
-    except OSError as error:
-        return f"the cluster's DNS does not answer: {error}"
-    finally:
-        link.close()
+    del links[:-50]
+    links.append(link := _socket.socket(_socket.AF_INET, _socket.SOCK_DGRAM))
+    link.connect((server, int(port)))
+    link.send(bytes.fromhex("706b01000001000000000000") + question + bytes.fromhex("0000010001"))
+    answered = select.select(links, [], [], float(patience))[0]
+    if not answered:
+        raise TimeoutError("timed out")
+    del links[: links.index(answered[-1]) + 1]
+    reply = answered[-1].recv(512)
     if len(reply) < 12 or reply[3] & 15 or reply[6:8] == bytes(2):
         return f"the cluster's DNS does not know {name}"
     return "boot " + open("/proc/sys/kernel/random/boot_id").read().strip()
 for _ in sys.stdin:
-    print(ask(), flush=True)
+    try:
+        print(ask(), flush=True)
+    except OSError as error:
+        print(f"the cluster's DNS does not answer: {error}", flush=True)
 """
+_LEADS = re.compile(r'^leader_election_master_status\{name="([\w-]+)"\} 1$', re.MULTILINE)
 _LIST_POD_LOGS = "while read -r _; do echo /var/log/pods/kube-system_*/*/*.log; done"
 _POD_LOG = re.compile(
     r"(/var/log/pods/kube-system_[^/\s]+/(?:etcd|kube-(?:apiserver|controller-manager|scheduler|proxy)|coredns))"
@@ -51,9 +59,10 @@ def one_line_per_entry(log: str) -> str:
     return _LONG_VALUE.sub(lambda value: f'="{"; ".join(map(str.strip, value[1].splitlines()))}"', log)
 
 
-def ask_dns(shell: Shell, server: IPv4Address, name: str, port: int = 53) -> str:
+def ask_dns(shell: Shell, server: IPv4Address, name: str, patience: float, port: int = 53) -> str:
     """Raises GuestError unless `server` resolves `name` for this node. Returns the ID of the node's boot."""
-    answer = shell.ask(shlex.join(["python3", "-IS", "-c", _DNS_QUERY, str(server), str(port), name]))
+    arguments = map(str, (server, port, name, patience))
+    answer = shell.ask(shlex.join(["python3", "-IS", "-c", _DNS_QUERY, *arguments]))
     if not answer.startswith("boot "):
         raise GuestError(answer, node=shell.name)
     return answer.removeprefix("boot ")
@@ -70,13 +79,26 @@ def stop_kubeadm(shell: Shell) -> None:
     shell.run(f"systemctl stop {KUBEADM_UNIT}", root=True)
 
 
-def give_bootstrap_kubeconfig(shell: Shell, content: str) -> None:
-    path = BOOTSTRAP_KUBECONFIG
-    shell.run(
-        f"umask 077; mkdir -p /run/provisioner; cat >{path}.new; mv {path}.new {path}",
-        stdin=content,
-        root=True,
+def invite(shell: Shell) -> None:
+    """Allow a control-plane node one try at joining."""
+    shell.run(f"touch {INVITATION}", root=True)
+
+
+def leading(shell: Shell, components: Sequence[str], seconds: float) -> set[str]:
+    """Return those of the control plane's `components` that run on this node, and say that they lead.
+
+    Each listens only on the node's loopback, with a certificate of its own making. It answers only after it
+    has asked the API server about the caller.
+    """
+    kubectl = (
+        "/usr/local/bin/kubectl --kubeconfig /etc/kubernetes/admin.conf --insecure-skip-tls-verify"
+        f" --request-timeout {seconds:.1f}s get --raw /metrics"
     )
+    script = "".join(
+        f"{kubectl} --server https://127.0.0.1:{METRICS_PORTS[name]} | grep ^leader_election_master_status & "
+        for name in components
+    )
+    return set(_LEADS.findall(shell.run(f"{script}wait", root=True)))
 
 
 class CrashWatch:

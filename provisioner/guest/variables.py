@@ -58,10 +58,13 @@ def kubeadm_input(plan: Plan, node: Node, pki: Mapping[str, bytes]) -> Variables
     patches = {f"{target}.json": _json(patch) for target, patch in kubeadm.patches(plan).items()}
     if node.role is plan.layout.etcd and (flags := kubeadm.etcd_patch(plan)):
         patches["etcd-flags+json.json"] = _json(flags)
+    if peers := kubeadm.founders_patch(plan, node):
+        patches["etcd-founders+json.json"] = _json(peers)
     keys = {name: pem.decode() for name, pem in pki.items() if name.endswith(".key")}
     return {
         "kubeadm_action": _action(plan, node),
-        "kubeadm_etcd_folder": kubeadm.etcd_folder(plan.spec.kubeadm),
+        # A member that its peers have seen cannot start again with no data.
+        "kubeadm_etcd_folder": "" if peers else kubeadm.etcd_folder(plan.spec.kubeadm),
         "kubeadm_configuration": "---\n".join(map(_json, kubeadm.configuration(plan, node))),
         "kubeadm_patches": patches,
         "kubeadm_certificates": {name: pem.decode() for name, pem in pki.items() if name not in keys},
@@ -69,6 +72,15 @@ def kubeadm_input(plan: Plan, node: Node, pki: Mapping[str, bytes]) -> Variables
         "kubeadm_standalone_kubelet": _json(kubeadm.standalone_kubelet(plan))
         if node.role is Role.ETCD
         else "",
+    }
+
+
+def kubelet_credentials(plan: Plan, node: Node, ca: str, certificates: Mapping[str, bytes]) -> Variables:
+    """What a new node's kubelet first shows to the API server, and to those who call it."""
+    files = {name: pem.decode() for name, pem in certificates.items()}
+    return {
+        "kubeadm_kubelet_certificate_folder": kubeadm.kubelet_certificate_folder(plan, node),
+        "kubeadm_kubelet_credentials": files | {"kubelet.conf": _json(kubeadm.kubeconfig(plan, node, ca))},
     }
 
 
@@ -127,12 +139,11 @@ def _emulation(plan: Plan) -> Variables:
         "emulation_time_slice_ns": tuning.time_slice_ns,
         "emulation_go_environment": dict(tuning.go_env),
         "emulation_lingering_users": [plan.spec.ssh.user] if tuning.linger else [],
-        "emulation_finalize_kubelet": "kubelet-finalize" in tuning.skipped_phases,
     }
 
 
 def _action(plan: Plan, node: Node) -> str:
-    if node == plan.founder:
+    if node in plan.founders:
         return "init"
     return {Role.CONTROL_PLANE: "join-control-plane", Role.WORKER: "join", Role.ETCD: "etcd"}[node.role]
 

@@ -84,5 +84,14 @@ def renewed(lease: Object | None) -> str | None:
     return lease["spec"].get("renewTime") if lease else None
 
 
+def holder(lease: Object | None) -> str:
+    return str((lease and lease["spec"].get("holderIdentity")) or "")
+
+
+def node_of(leader: str) -> str:
+    """A leader calls itself by its node's name and a random ID."""
+    return leader.partition("_")[0]
+
+
 def parse_time(text: str) -> datetime:
     return datetime.fromisoformat(text.replace("Z", "+00:00"))

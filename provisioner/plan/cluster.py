@@ -49,6 +49,7 @@ class Plan(Result):
         releases: The Helm releases of the pod network and the add-ons.
         changes: The steps of the deploy, as `provisioner plan` lists them.
         warnings: Messages about resources that may run short.
+        founders: The nodes that run `kubeadm init` together. Once the cluster has been Ready, there are none.
     """
 
     spec: ClusterSpec
@@ -65,6 +66,7 @@ class Plan(Result):
     releases: tuple[Release, ...]
     changes: tuple[Change, ...] = ()
     warnings: tuple[str, ...] = ()
+    founders: tuple[Node, ...] = ()
 
     @property
     def addresses(self) -> Addresses:
@@ -97,7 +99,7 @@ class Plan(Result):
 
     @property
     def founder(self) -> Node | None:
-        """The node that runs `kubeadm init`. Once the cluster has been Ready, none ever does again."""
+        """The first of the `founders`, which also stores the cluster's settings and installs its DNS."""
         return None if self.was_ready else self.control_plane[0]
 
     @property

@@ -49,12 +49,16 @@ class Membership:
 
     A cluster is `founded` once its control plane has come up. Before that it holds no data, so VMs that do
     not match the spec are in `discard` and are simply deleted. After that they are in `leaving`.
+
+    `founders` names the control-plane nodes that start the cluster together. It is empty once a node has
+    been Ready.
     """
 
     nodes: tuple[Node, ...]
     founded: bool
     discard: tuple[SeenNode, ...] = ()
     leaving: tuple[Leaver, ...] = ()
+    founders: tuple[str, ...] = ()
 
 
 def plan_membership(
@@ -69,14 +73,16 @@ def plan_membership(
     outdated = _outdated(spec, record, wanted, joined, request)
     vms = {node.record.name: node for node in existing}
 
-    # If a cluster that was never Ready loses cp1 or an etcd node, all its nodes must start afresh.
-    core = ["cp1", *(name for name, node in wanted.items() if node.role is Role.ETCD)]
-    intact = all(name in vms and name not in outdated for name in core)
+    # If a cluster that was never Ready loses a founder or an etcd node, all its nodes must start afresh.
+    core = [*request.founders, *(name for name, node in wanted.items() if node.role is Role.ETCD)]
+    usable = (vms.keys() & wanted.keys()) - outdated - request.replace
+    intact = bool(request.founders) and usable.issuperset(core)
     if not joined and not (intact and request.initialised):
         staying = [vms[name] for name in vms if intact and name in wanted and name not in outdated]
         kept = {node.record.name: places[node.record.name] for node in staying}
         discard = tuple(node for node in existing if node not in staying)
-        return Membership(plan_nodes(spec, record, kept, staying), False, discard)
+        founders = request.founders if intact else _choose_founders(spec, wanted)
+        return Membership(plan_nodes(spec, record, kept, staying), False, discard, founders=founders)
 
     remade = (request.replace | request.leaving | outdated) & set(places)
     _refuse_lost(spec.name, [n for n in wanted if n in joined and n not in vms and n not in remade], request)
@@ -100,7 +106,18 @@ def plan_membership(
             hint="start one, or restore a snapshot",
         )
     _refuse_held(leaving, request)
-    return Membership(nodes, True, leaving=tuple(leaving))
+    return Membership(nodes, True, leaving=tuple(leaving), founders=() if joined else request.founders)
+
+
+def _choose_founders(spec: ClusterSpec, wanted: Mapping[str, Node]) -> tuple[str, ...]:
+    """Choose all control-plane nodes, unless the file's kubeadm settings need the later ones to join.
+
+    A patch of ours tells each etcd of its peers, so the file must not name another folder of patches. And
+    `kubeadm init` must understand all that the file says to `kubeadm join`.
+    """
+    names = tuple(name for name, node in wanted.items() if node.role is Role.CONTROL_PLANE)
+    init, join = (spec.kubeadm.get(kind, {}) for kind in ("InitConfiguration", "JoinConfiguration"))
+    return names if "patches" not in init and join.keys() <= {"nodeRegistration", "timeouts"} else names[:1]
 
 
 def _places(spec: ClusterSpec, existing: Sequence[SeenNode], request: Request) -> dict[str, Place]:

@@ -65,6 +65,7 @@ def make_plan(spec: ClusterSpec, host: SeenHost, request: Request) -> Plan:
         resting,
         upgrading,
         plan_releases(spec, Addresses.of(record)),
+        founders=tuple(node for node in membership.nodes if node.name in membership.founders),
     )
     warnings = (
         *demand.check([plan], host, request.free_space, overcommit=request.overcommit),

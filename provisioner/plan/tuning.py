@@ -19,12 +19,12 @@ class Tuning:
     shutdown: int
     request: int
     poll: float
+    crash_poll: float
     drain: int
     addon: int
     balancer_check: int
     advert: int
     max_cpus: int | None = None
-    key_algorithm: str | None = None
     timer_slack: str | None = None
     time_slice_ns: int | None = None
     code_caches: Mapping[Role, int] = field(default_factory=dict)
@@ -37,7 +37,6 @@ class Tuning:
     kubeadm_timeouts: Mapping[str, str] = field(default_factory=dict)
     kubelet: Mapping[str, str] = field(default_factory=dict)
     probes: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
-    skipped_phases: tuple[str, ...] = ()
     key_exchange: str | None = None
     linger: bool = False
     boot_poll: float = 1.0
@@ -50,12 +49,13 @@ _NORMAL = Tuning(
     ready=420,
     shutdown=180,
     request=15,
-    poll=0.5,
+    poll=0.2,
+    crash_poll=4,
     drain=300,
     addon=600,
     balancer_check=2,
     advert=1,
-    boot_poll=0.2,
+    boot_poll=0.1,
 )
 
 # For guests that are slow for any reason: everything is given more time, and nothing else changes.
@@ -67,6 +67,7 @@ _SLOW = Tuning(
     shutdown=300,
     request=60,
     poll=2.0,
+    crash_poll=16,
     drain=600,
     addon=1200,
     balancer_check=10,
@@ -98,7 +99,6 @@ _SLOW = Tuning(
 _SLOW_EMULATED = replace(
     _SLOW,
     max_cpus=1,
-    key_algorithm="ECDSA-P256",
     # QEMU forgets where the guest's pages and code are at each switch between processes.
     timer_slack="20ms",
     time_slice_ns=20_000_000,
@@ -117,8 +117,6 @@ _SLOW_EMULATED = replace(
     watch_progress="10m",
     # etcd warns of every slow request, and writing those warnings slows the next.
     etcd_args={**_SLOW.etcd_args, "log-level": "error"},
-    # This phase restarts the kubelet while the control plane is at its busiest. A script does its other work.
-    skipped_phases=("kubelet-finalize",),
     # OpenSSH's post-quantum default takes seconds on an emulated CPU.
     key_exchange="curve25519-sha256",
     # The SSH user's service manager keeps running, so that no login has to wait for it to start.

@@ -69,6 +69,7 @@ class State:
         addons: The installed add-ons, by the name of their release.
         hooked: The `after_deploy` hooks that have run.
         trusted: A digest of the CAs that every node trusts, or an empty string if there are none.
+        founders: The control-plane nodes that have started the cluster together, or are about to.
         unknown_settings: The keys in the stored spec that only a later release knows, which `spec` leaves
             out. This field is not stored.
     """
@@ -88,6 +89,7 @@ class State:
     addons: Mapping[str, Installed] = field(default_factory=dict)
     hooked: tuple[str, ...] = ()
     trusted: str | None = ""
+    founders: tuple[str, ...] = ("cp1",)
     unknown_settings: tuple[str, ...] = field(default=(), compare=False)
 
     @property

@@ -59,5 +59,6 @@ def replan(done, *, ready=True, host=None, off=(), lost=(), request=None, **keys
     joined = frozenset(vm.record.name for vm in host.domains if vm.record.provisioned)
     domains = (replace(vm, power=Power.OFF) if vm.record.name in off else vm for vm in host.domains)
     host = replace(host, domains=tuple(vm for vm in domains if vm.record.name not in lost))
-    state = {"deployed": before, "image": None, "places": places, "joined": joined, **(request or {})}
+    state = {"deployed": before, "image": None, "places": places, "joined": joined}
+    state |= {"founders": tuple(node.name for node in done.founders), **(request or {})}
     return make_plan(differences.pin(spec(**keys), done.record, before), host, replace(REQUEST, **state))

@@ -69,9 +69,8 @@ def _present_boot(evidence: Evidence, vms: Sequence[Vm]) -> Failures:
 
 
 def _heartbeat(evidence: Evidence, vms: Sequence[Vm]) -> Failures:
-    for vm in vms:
-        if not evidence.node_leases.advanced(vm.name):
-            yield vm, "its Lease is not being renewed"
+    for vm in evidence.silent_kubelets(vms):
+        yield vm, "its Lease is not being renewed"
 
 
 def _serving_certificate(evidence: Evidence, vms: Sequence[Vm]) -> Failures:
@@ -94,9 +93,8 @@ def _api_servers(evidence: Evidence, _: Sequence[Vm]) -> Failures:
 
 
 def _leaders(evidence: Evidence, _: Sequence[Vm]) -> Failures:
-    for name in kubeadm.elected(evidence.spec.kubeadm):
-        if not evidence.leader_leases.advanced(name):
-            yield None, f"no {name} is leading"
+    for name in evidence.leaderless():
+        yield None, f"no {name} is leading"
 
 
 def _etcd(evidence: Evidence, _: Sequence[Vm]) -> Failures:

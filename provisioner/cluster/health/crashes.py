@@ -18,7 +18,6 @@ from provisioner.guest.units import UnitWatch
 from provisioner.session.reporter import Reporter
 from provisioner.state import files
 
-POLLS_BETWEEN_LOOKS = 8
 LONGEST_CAUSE = 600
 
 
@@ -30,7 +29,12 @@ class Crashes:
     """Watches the services on all of `vms`, and kubeadm's pods on those that are `with_pods`."""
 
     def __init__(
-        self, shells: Shells, report: Reporter, poll: float, vms: Sequence[Vm], with_pods: Sequence[Vm] = ()
+        self,
+        shells: Shells,
+        report: Reporter,
+        interval: float,
+        vms: Sequence[Vm],
+        with_pods: Sequence[Vm] = (),
     ) -> None:
         self._report = report
         # A service that fails explains more than the pods that depend on it.
@@ -41,7 +45,7 @@ class Crashes:
             ]
             for vm in vms
         }
-        self._interval = poll * POLLS_BETWEEN_LOOKS
+        self._interval = interval
         # The first look is delayed too, so that a short wait costs the nodes nothing.
         self._next = time.monotonic() + self._interval
 
@@ -80,9 +84,10 @@ def run_kubeadm(guests: Guests, playbook: str, vms: Sequence[Vm], with_pods: Seq
             playbook,
             vms,
             guests.tuning.kubeadm,
-            Crashes(guests.shells, guests.report, guests.tuning.poll, vms, with_pods).check,
+            Crashes(guests.shells, guests.report, guests.tuning.crash_poll, vms, with_pods).check,
         )
     except CrashLoopError as error:
         # kubeadm would go on waiting for minutes, and the next deploy with it.
-        guests.shells.each([vm for vm in vms if vm.name == error.node], probes.stop_kubeadm)
+        stuck = [vm for vm in vms if vm.name == error.node or vm in with_pods]
+        guests.shells.each(stuck, probes.stop_kubeadm)
         raise

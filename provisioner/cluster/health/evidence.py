@@ -4,18 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from provisioner.cluster.health import kubelets
 from provisioner.cluster.remote.guests import Guests
 from provisioner.cluster.remote.shells import Shells
 from provisioner.cluster.remote.vms import Vm
 from provisioner.config import ClusterSpec
 from provisioner.errors import GuestError
 from provisioner.guest import kubeadm, probes
+from provisioner.guest.ssh import Shell
 from provisioner.kube import apiserver
 from provisioner.kube.https import Object
 from provisioner.plan.model.records import Role
 
 # kubeadm gives the DNS Service the tenth address of the range for Services.
 DNS_OFFSET = 10
+# A proof that spares the wait for a Lease may take this share of a request's timeout.
+PROOF_SHARE = 1 / 6
 
 
 class Leases:
@@ -45,8 +49,9 @@ class DnsProbe:
     `boot_ids` has the ID of the present boot of each node that has had its answer.
     """
 
-    def __init__(self, shells: Shells, spec: ClusterSpec, vms: Sequence[Vm]) -> None:
+    def __init__(self, shells: Shells, spec: ClusterSpec, vms: Sequence[Vm], patience: float) -> None:
         self.boot_ids: dict[str, str] = {}
+        self._patience = patience
         self._shells, self._unanswered, self._failing = shells, list(vms), False
         self._server = spec.network.services[DNS_OFFSET]
         self._name = f"kubernetes.default.svc.{kubeadm.cluster_domain(spec.kubeadm)}"
@@ -58,7 +63,7 @@ class DnsProbe:
             if self._failing:
                 # A query takes CPU from the pods that are starting. So one node asks, a worker if possible.
                 asking = [min(asking, key=lambda vm: vm.role is not Role.WORKER)]
-            answers = self._shells.each(asking, lambda shell: probes.ask_dns(shell, self._server, self._name))
+            answers = self._shells.each(asking, self._query)
             self.boot_ids |= {vm.name: answer for vm, answer in answers.items() if isinstance(answer, str)}
             self._unanswered = [vm for vm in self._unanswered if vm.name not in self.boot_ids]
             errors = [(vm, answer) for vm, answer in answers.items() if isinstance(answer, GuestError)]
@@ -66,6 +71,9 @@ class DnsProbe:
             for vm, error in errors:
                 return dict.fromkeys([vm, *self._unanswered], error.cause)
         return {}
+
+    def _query(self, shell: Shell) -> str:
+        return probes.ask_dns(shell, self._server, self._name, self._patience)
 
 
 class Evidence:
@@ -80,13 +88,45 @@ class Evidence:
         self.etcd = [vm for vm in vms if vm.role is Role.ETCD] or self.control_plane
         self.balancers = [vm for vm in vms if vm.role is Role.LOAD_BALANCER] or self.control_plane
         self.has_pod_network = spec.network.cni != "none"
-        self.dns = DnsProbe(guests.shells, spec, self.nodes if whole and self.has_pod_network else [])
-        self.node_leases, self.leader_leases = Leases(none_before=new), Leases()
+        asking = self.nodes if whole and self.has_pod_network else []
+        self.dns = DnsProbe(guests.shells, spec, asking, guests.tuning.poll)
+        self.node_leases, self.leader_leases = Leases(none_before=new), Leases(none_before=new)
         self.node_objects: Mapping[str, Object] = {}
         self.certified: set[Vm] = set()
+        self._patience = guests.tuning.request * PROOF_SHARE
+        self._in_touch: set[Vm] = set()
+        self._leading: set[str] = set()
+        self._asked_holders: set[tuple[str, str]] = set()
 
     def refresh(self) -> None:
         kube = self.guests.clients.kube
         self.node_leases.update(kube.leases(apiserver.NODE_LEASES))
         self.leader_leases.update(kube.leases("kube-system"))
         self.node_objects = kube.nodes()
+
+    def silent_kubelets(self, vms: Sequence[Vm]) -> list[Vm]:
+        """Return those that have neither renewed their Lease nor shown that they reach the API server."""
+        unproven = [vm for vm in vms if vm not in self._in_touch and not self.node_leases.advanced(vm.name)]
+        self._in_touch |= kubelets.in_touch(
+            self.guests.folder.pki, self.guests.site, unproven, self._patience
+        )
+        return [vm for vm in unproven if vm not in self._in_touch]
+
+    def leaderless(self) -> list[str]:
+        """Return the components whose Lease is not renewed, and whose holder does not say that it leads.
+
+        Each holder is asked only once, as that starts a program on its node.
+        """
+        elected = kubeadm.elected(self.spec.kubeadm)
+        unproven = [n for n in elected if n not in self._leading and not self.leader_leases.advanced(n)]
+        holders = {(name, apiserver.holder(self.leader_leases.latest.get(name))) for name in unproven}
+        questions: dict[str, list[str]] = {}
+        for name, holder in sorted(holders - self._asked_holders):
+            questions.setdefault(apiserver.node_of(holder), []).append(name)
+        self._asked_holders |= holders
+        answers = self.guests.shells.each(
+            [vm for vm in self.control_plane if vm.name in questions],
+            lambda shell: probes.leading(shell, questions[shell.name], self._patience),
+        )
+        self._leading.update(*(answer for answer in answers.values() if isinstance(answer, set)))
+        return [name for name in unproven if name not in self._leading]

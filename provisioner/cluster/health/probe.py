@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
 from provisioner.clock import now
+from provisioner.cluster.health.kubelets import in_touch
 from provisioner.cluster.remote.vms import Vm, vms_of
 from provisioner.guest import balancer, certificates
 from provisioner.kube import apiserver, serving
@@ -30,7 +32,7 @@ class Health:
     """The answers to one probe.
 
     Attributes:
-        live: The Node objects whose Lease is fresh, by name.
+        live: The Node objects whose Lease is fresh, or whose kubelet reaches the API server, by name.
         fault: Why the API did not answer.
         requests: Kubelets' requests for serving certificates that are still open.
         etcd: The members of etcd.
@@ -92,7 +94,9 @@ def ask(cluster: SeenCluster, folder: Folder, timeout: float, reach: Reach) -> H
             if vm.role.in_kubernetes
         }
         holder = pool.submit(balancer.name_at, reach, addresses.api, timeout) if balancers else None
-        found = _ask_api(cluster, api) if servers else Health(fault="no control-plane node is reachable")
+        found = Health(fault="no control-plane node is reachable")
+        if servers:
+            found = _ask_api(cluster, api, lambda vms: in_touch(folder.pki, reach, vms, timeout))
         return replace(
             found,
             served={
@@ -116,7 +120,7 @@ def _kubelet_port(node: Object) -> object:
     return node["status"].get("daemonEndpoints", {}).get("kubeletEndpoint", {}).get("Port")
 
 
-def _ask_api(cluster: SeenCluster, api: apiserver.Kube) -> Health:
+def _ask_api(cluster: SeenCluster, api: apiserver.Kube, prove: Callable[[Sequence[Vm]], set[Vm]]) -> Health:
     addresses = {vm.name: vm.address for vm in vms_of(cluster.nodes) if vm.role.in_kubernetes}
     try:
         api.check_ready()
@@ -126,4 +130,7 @@ def _ask_api(cluster: SeenCluster, api: apiserver.Kube) -> Health:
         return Health(fault=error.cause)
     renewals = {name: apiserver.renewed(leases.get(name)) for name in nodes}
     live = {n: nodes[n] for n, at in renewals.items() if at and now() - apiserver.parse_time(at) < LEASE_LIFE}
+    # Just after a resume or a restore, a Lease is as old as the saved memory.
+    doubtful = vms_of(n for n in cluster.nodes if n.reachable and n.record.name in nodes.keys() - live.keys())
+    live |= {vm.name: nodes[vm.name] for vm in prove(doubtful)}
     return Health(live, requests=tuple(requests))

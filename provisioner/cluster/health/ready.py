@@ -66,7 +66,7 @@ class _Poller:
         guests = self._guests = evidence.guests
         self._evidence, self._vms, self._stopped_at = evidence, vms, stopped_at
         with_pods = [*evidence.etcd, *evidence.control_plane]
-        self._crashes = Crashes(guests.shells, guests.report, guests.tuning.poll, vms, with_pods)
+        self._crashes = Crashes(guests.shells, guests.report, guests.tuning.crash_poll, vms, with_pods)
         self._refusals = Refusals(guests.tuning.request)
         self._dns_only_polls = 0
         self._shown: dict[Vm, str | None] = {}
@@ -118,7 +118,7 @@ class _Poller:
             lease = self._evidence.leader_leases.latest.get(name)
             if lease is None or (renewed := apiserver.renewed(lease)) is None:
                 continue
-            node = (lease["spec"].get("holderIdentity") or "").partition("_")[0]
+            node = apiserver.node_of(apiserver.holder(lease))
             if node in self._stopped_at and apiserver.parse_time(renewed) <= self._stopped_at[node]:
                 path = f"{apiserver.leases_path('kube-system')}/{name}"
                 self._guests.clients.kube.delete(path, version=lease["metadata"]["resourceVersion"])

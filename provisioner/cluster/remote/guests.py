@@ -32,6 +32,7 @@ class Guests:
     playbooks: Playbooks
 
     def close(self) -> None:
+        self.playbooks.close()
         self.shells.close()
         self.clients.close()
 

@@ -6,6 +6,7 @@ import contextlib
 import threading
 
 from provisioner.cluster import clocks, power
+from provisioner.cluster.folder_files import is_from_first_release
 from provisioner.cluster.health import egress
 from provisioner.cluster.remote import booting
 from provisioner.cluster.remote.vms import vms_of
@@ -16,6 +17,7 @@ from provisioner.deploy.run import Run
 from provisioner.errors import HypervisorError
 from provisioner.plan import capacity
 from provisioner.plan.changes import Change
+from provisioner.plan.model.records import Role
 from provisioner.plan.model.seen import Power
 
 # Clusters that are deployed side by side must each see the memory that the others have just taken.
@@ -35,6 +37,7 @@ def boot(run: Run) -> Changes:
         down = [node for node in nodes if not node.reachable]
         yield from (Change("start", "vm", node.name) for node in down)
         run.stopped_at |= power.power_on(session, down)
+    _prepare_ansible(run)
     awaited = vms_of(node for node in nodes if node in down or not node.record.provisioned)
     booting.wait_for_ssh(guests.shells, guests.waiter, run.report, awaited)
     resumed = vms_of(node for node in down if node.record.provisioned or node.power is Power.PAUSED)
@@ -42,6 +45,15 @@ def boot(run: Run) -> Changes:
     if new := vms_of(node for node in nodes if not node.record.provisioned):
         presets = plan.spec.network.cni in PRESETS or any(addon.preset for addon in plan.spec.addons)
         egress.check_node(session, guests, plan, new, pulls=presets and run.options.addons)
+
+
+def _prepare_ansible(run: Run) -> None:
+    """Let Ansible start while the nodes of a new cluster boot. It then serves the next three phases."""
+    plan = run.plan
+    # An inventory of the first release is written anew before it is used.
+    if plan.founders == plan.control_plane and not (plan.leaving or is_from_first_release(run.folder)):
+        parts = {"configure.yml": plan.nodes, "init.yml": plan.founders, "join.yml": plan.having(Role.WORKER)}
+        run.guests.playbooks.prepare("create.yml", {name: vms_of(nodes) for name, nodes in parts.items()})
 
 
 def boot_old_nodes(run: Run) -> Changes:

@@ -1,10 +1,10 @@
-"""The phases that start etcd on VMs of its own, and the first control-plane node."""
+"""The phases that start etcd on VMs of its own, and the control plane of a new cluster."""
 
 from __future__ import annotations
 
 from provisioner.cluster import etcd_members
 from provisioner.cluster.health.crashes import Crashes, run_kubeadm
-from provisioner.cluster.remote.vms import Vm, vm_of, vms_of
+from provisioner.cluster.remote.vms import Vm, vms_of
 from provisioner.deploy.phase import Changes, Phase
 from provisioner.deploy.run import Run
 from provisioner.kube import apiserver
@@ -27,22 +27,22 @@ def start_etcd(run: Run) -> Changes:
             etcd_members.add_learner(guests.clients.etcd, guests.waiter, every, vm)
             guests.playbooks.run("etcd.yml", [vm], guests.tuning.kubeadm)
         run.report.say("waiting for etcd", vm.name)
-        crashes = Crashes(guests.shells, run.report, guests.tuning.poll, [vm], with_pods=[vm])
+        crashes = Crashes(guests.shells, run.report, guests.tuning.crash_poll, [vm], with_pods=[vm])
         etcd_members.promote(guests.clients.etcd, guests.waiter, every, vm, crashes.check)
 
 
 def initialise(run: Run) -> Changes:
-    assert run.plan.founder is not None
-    guests, first = run.guests, vm_of(run.plan.founder)
-    yield Change("initialise", "node", first.name)
-    run_kubeadm(guests, "init.yml", [first], with_pods=[first])
-    if not run.state().initialised:
+    """The founders start together, as one new etcd cluster. They share the CAs that the host has made."""
+    guests, founders = run.guests, vms_of(run.plan.founders)
+    yield from (Change("initialise", "node", vm.name) for vm in founders)
+    run_kubeadm(guests, "init.yml", founders, with_pods=founders)
+    if len(founders) == 1 and guests.tuning.election_args and not run.state().initialised:
         # Beside a slow API server the controller manager may restart, and would then wait for its own old
         # lease to run out. Deleting the lease is safe: there is no rival yet, and a holder makes it again.
         lease = f"{apiserver.leases_path('kube-system')}/kube-controller-manager"
-        guests.waiter.retry([first], lambda: guests.clients.kube.delete(lease))
+        guests.waiter.retry(founders, lambda: guests.clients.kube.delete(lease))
     run.update(initialised=True)
 
 
 ETCD = Phase("etcd", "start etcd on its own VMs", start_etcd, has_work=_new_etcd_vms)
-CONTROL_PLANE = Phase("control-plane", "run kubeadm init", initialise, has_work=lambda run: run.plan.founder)
+CONTROL_PLANE = Phase("control-plane", "run kubeadm init", initialise, has_work=lambda run: run.plan.founders)

@@ -1,12 +1,10 @@
-"""The phase that runs `kubeadm join`, with a token for each node."""
+"""The phase that runs `kubeadm join`. A node joins with its kubelet's own certificate, and no token."""
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import re
 from collections.abc import Sequence
-from functools import partial
 
 from provisioner.cluster import etcd_members
 from provisioner.cluster.health.crashes import run_kubeadm
@@ -15,10 +13,9 @@ from provisioner.deploy.phase import Changes, Phase
 from provisioner.deploy.run import Run
 from provisioner.errors import GuestError
 from provisioner.guest import probes
-from provisioner.kube import apiserver, tokens
+from provisioner.kube import apiserver
 from provisioner.plan.changes import Change
 from provisioner.plan.model.records import Role
-from provisioner.state.credentials import pki
 from provisioner.waiting import Pending
 
 WORKERS_AT_ONCE = 10
@@ -39,43 +36,38 @@ _TRANSIENT = re.compile(
 _ERROR_LINE = re.compile(r"(^|failed: )error\b", re.IGNORECASE | re.MULTILINE)
 
 
+def _joiners(run: Run) -> list[Vm]:
+    return vms_of(n for n in run.new_nodes if n.role.in_kubernetes and n not in run.plan.founders)
+
+
 def join(run: Run) -> Changes:
     """etcd takes one new member at a time, so each round has one control-plane node, and some workers."""
-    joiners = vms_of([node for node in run.new_nodes if node != run.plan.founder])
+    joiners = _joiners(run)
     workers = [vm for vm in joiners if vm.role is Role.WORKER]
     batches = [workers[start : start + WORKERS_AT_ONCE] for start in range(0, len(workers), WORKERS_AT_ONCE)]
     servers = [vm for vm in joiners if vm.role is Role.CONTROL_PLANE]
     yield from (Change("join", "node", vm.name) for vm in (*servers, *workers))
-    try:
-        for vm in servers:
-            _undo_broken_join(run, vm)
-        for server, batch in itertools.zip_longest(servers, batches):
-            _round(run, [server] if server else [], batch or [])
-    except GuestError:
-        with contextlib.suppress(GuestError):
-            tokens.delete_all(run.guests.clients.kube)
-        raise
-    run.guests.waiter.retry([run.api_server], lambda: tokens.delete_all(run.guests.clients.kube))
+    for vm in servers:
+        _undo_broken_join(run, vm)
+    for server, batch in itertools.zip_longest(servers, batches):
+        _round(run, [server] if server else [], batch or [])
 
 
 def _round(run: Run, server: Sequence[Vm], workers: Sequence[Vm]) -> None:
     """Join at most one control-plane node, and some workers."""
-    guests, tries = run.guests, itertools.count()
+    guests, tries, vms = run.guests, itertools.count(), [*server, *workers]
 
-    def attempt() -> list[str]:
+    def attempt() -> None:
         if next(tries):
             run.report.say("the join has failed, and is tried again", server[0].name)
             _undo_broken_join(run, server[0])
-        invited = {vm: token for vm in (*server, *workers) if (token := _invite(run, vm))}
-        if invited:
-            run_kubeadm(guests, "join.yml", list(invited))
-        return list(invited.values())
+        _invite(run, vms)
+        run_kubeadm(guests, "join.yml", vms)
 
     def server_may_retry(error: GuestError) -> bool:
         return [error.node] == [vm.name for vm in server] and is_transient(error.cause)
 
-    for token in run.session.deadline.retry(attempt, GuestError, when=server_may_retry, tries=TRIES):
-        guests.waiter.retry([run.api_server], partial(tokens.delete, guests.clients.kube, token))
+    run.session.deadline.retry(attempt, GuestError, when=server_may_retry, tries=TRIES)
 
 
 def is_transient(cause: str) -> bool:
@@ -107,23 +99,21 @@ def _undo_broken_join(run: Run, vm: Vm) -> None:
         )
 
 
-def _invite(run: Run, vm: Vm) -> str | None:
-    """Give a node a token to join with, unless it has joined already."""
-    guests, shell = run.guests, run.guests.shells.of(vm)
+def _invite(run: Run, vms: Sequence[Vm]) -> None:
+    """Clear the way for those of `vms` that have yet to join."""
+    guests, kube = run.guests, run.guests.clients.kube
 
-    def invite() -> str | None:
-        state = probes.kubeadm_state(shell)
-        if state == "done":
-            return None
-        if state != "activating":
+    def invite() -> None:
+        registered = kube.nodes()
+        for vm in vms:
+            shell = guests.shells.of(vm)
             # kubeadm refuses to join under the name of a Node that a broken join has left.
-            guests.clients.kube.delete(f"{apiserver.NODES}/{vm.name}")
-        token = tokens.create(guests.clients.kube, guests.tuning.kubeadm)
-        config = pki.kubeconfig(run.folder.pki, run.plan.record.name, run.plan.addresses.endpoint, token)
-        probes.give_bootstrap_kubeconfig(shell, config)
-        return token
+            if vm.name in registered and probes.kubeadm_state(shell) not in ("done", "activating"):
+                kube.delete(f"{apiserver.NODES}/{vm.name}")
+            if vm.role is Role.CONTROL_PLANE:
+                probes.invite(shell)
 
-    return guests.waiter.retry([vm, run.api_server], invite)
+    guests.waiter.retry([*vms, run.api_server], invite)
 
 
-JOIN = Phase("join", "run kubeadm join", join, has_work=lambda run: run.new_nodes, quiet=True)
+JOIN = Phase("join", "run kubeadm join", join, has_work=_joiners)

@@ -43,6 +43,7 @@ def _record_plan(run: Run) -> None:
         addons=state.addons if plan.founded else {},
         hooked=() if run.new_nodes else state.hooked,
         initialised=plan.founded,
+        founders=tuple(node.name for node in plan.founders) or state.founders,
         places={each.name: each.place for each in plan.leaving} | {n.name: n.place for n in plan.nodes},
         leaving=frozenset(each.name for each in plan.leaving if each.early),
         changing=state.changing or bool(run.new_nodes or plan.leaving or plan.resizing or plan.upgrading),

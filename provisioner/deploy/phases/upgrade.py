@@ -101,7 +101,7 @@ def _upgrade(run: Run, node: Node, *, apply: bool) -> None:
             vms_of([each for each in plan.having(vm.role) if each.provisioned]),
             vm,
         )
-    crashes = Crashes(guests.shells, run.report, guests.tuning.poll, [vm])
+    crashes = Crashes(guests.shells, run.report, guests.tuning.crash_poll, [vm])
     guests.playbooks.run("upgrade.yml", [vm], 2 * guests.tuning.kubeadm, crashes.check, variables)
 
     def reported() -> str | None:

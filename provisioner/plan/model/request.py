@@ -18,8 +18,8 @@ from provisioner.plan.model.seen import SeenPorts
 class Request:
     """The options of one deploy, and what the cluster's folder remembers.
 
-    `deployed`, which is the last deployed spec, `initialised`, `joined`, `places` and `leaving` come from the
-    folder's `State`, where they are described.
+    `deployed`, which is the last deployed spec, `founders`, `initialised`, `joined`, `places` and `leaving`
+    come from the folder's `State`, where they are described.
 
     Attributes:
         replace: The nodes that are to get a fresh VM.
@@ -53,3 +53,4 @@ class Request:
     ports: SeenPorts = field(default_factory=SeenPorts)
     pace: Pace = "auto"
     servers: Mapping[IPv4Address, str] = field(default_factory=dict)
+    founders: tuple[str, ...] = ()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta, timezone
 from ipaddress import IPv4Address
 from pathlib import Path
@@ -31,13 +31,16 @@ LEAF_LIFE = timedelta(days=365)
 
 @dataclass(frozen=True)
 class Leaf:
-    """A certificate that is issued on the host. It is for a client, and with `addresses` for a server too."""
+    """A certificate that is issued on the host. With `addresses`, it is good for a server."""
 
     file: str
     authority: str
     common_name: str
     group: str | None = None
     addresses: tuple[IPv4Address, ...] = ()
+    dns_names: tuple[str, ...] = ()
+    for_client: bool = True
+    life: timedelta = LEAF_LIFE
 
 
 ADMIN = Leaf("admin", "ca", "kubernetes-admin", "kubeadm:cluster-admins")
@@ -95,8 +98,14 @@ def issue(pki: Path, leaf: Leaf) -> dict[str, bytes]:
     if damaged := faulty(pki, leaf):
         if (key := pki / f"{leaf.file}.key") in damaged:
             _write_new_key(key)
-        files.write(pki / f"{leaf.file}.crt", _signed(pki, leaf))
+        files.write(pki / f"{leaf.file}.crt", _signed(pki, leaf, private_key(key)))
     return {kind: (pki / f"{leaf.file}.{kind}").read_bytes() for kind in ("crt", "key")}
+
+
+def issue_unstored(pki: Path, leaf: Leaf) -> dict[str, bytes]:
+    """Return the content of a new certificate's `crt` and `key`, of which the folder keeps no copy."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    return {"crt": _signed(pki, leaf, key), "key": _pem(key)}
 
 
 def control_plane_files(pki: Path, *, own_etcd: bool) -> dict[str, bytes]:
@@ -109,6 +118,17 @@ def control_plane_files(pki: Path, *, own_etcd: bool) -> dict[str, bytes]:
     return shared
 
 
+def kubelet_files(pki: Path, name: str, address: IPv4Address, *, serving: bool) -> dict[str, bytes]:
+    """Return a kubelet's first certificates, each with its key in one file, as the kubelet keeps them.
+
+    They are good for this node's name alone. The kubelet rotates them like those that it has asked for.
+    """
+    client = Leaf("kubelet-client", "ca", f"system:node:{name}", "system:nodes")
+    server = replace(client, file="kubelet-server", addresses=(address,), dns_names=(name,), for_client=False)
+    leaves = (client, server) if serving else (client,)
+    return {f"{leaf.file}.pem": b"".join(issue_unstored(pki, leaf).values()) for leaf in leaves}
+
+
 def etcd_files(pki: Path, name: str, address: IPv4Address) -> dict[str, bytes]:
     """Return the files for a VM that runs only etcd. It gets no CA's private key."""
     own = issue(pki, etcd_member(name, address))
@@ -116,10 +136,8 @@ def etcd_files(pki: Path, name: str, address: IPv4Address) -> dict[str, bytes]:
     return {"etcd/ca.crt": (pki / "etcd/ca.crt").read_bytes(), **named}
 
 
-def kubeconfig(
-    pki: Path, name: str, endpoint: str, token: str | None = None, *, verify_as: str | None = None
-) -> str:
-    """Return the administrator's kubeconfig or, with `token`, one for a joining node.
+def kubeconfig(pki: Path, name: str, endpoint: str, *, verify_as: str | None = None) -> str:
+    """Return the administrator's kubeconfig.
 
     If the server's certificate does not name `endpoint`, pass a name that it does have as `verify_as`.
     """
@@ -136,7 +154,7 @@ def kubeconfig(
         "apiVersion": "v1",
         "kind": "Config",
         "clusters": [{"name": name, "cluster": {**server, "certificate-authority-data": data("ca.crt")}}],
-        "users": [{"name": name, "user": {"token": token} if token else admin}],
+        "users": [{"name": name, "user": admin}],
         "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
         "current-context": name,
     }
@@ -161,8 +179,11 @@ def _own_or_new_key(path: Path, public: Path) -> ec.EllipticCurvePrivateKey:
 
 
 def _write_new_key(path: Path) -> None:
-    made, form = ec.generate_private_key(ec.SECP256R1()), ser.PrivateFormat.TraditionalOpenSSL
-    files.write(path, made.private_bytes(ser.Encoding.PEM, form, ser.NoEncryption()))
+    files.write(path, _pem(ec.generate_private_key(ec.SECP256R1())))
+
+
+def _pem(key: ec.EllipticCurvePrivateKey) -> bytes:
+    return key.private_bytes(ser.Encoding.PEM, ser.PrivateFormat.TraditionalOpenSSL, ser.NoEncryption())
 
 
 def _certificate(
@@ -198,20 +219,21 @@ def _certificate(
     )
 
 
-def _signed(pki: Path, leaf: Leaf) -> bytes:
+def _signed(pki: Path, leaf: Leaf, key: ec.EllipticCurvePrivateKey) -> bytes:
     ca_key = private_key(pki / f"{leaf.authority}.key")
     issuer = x509.load_pem_x509_certificate((pki / f"{leaf.authority}.crt").read_bytes()).subject
     parts = ((NameOID.ORGANIZATION_NAME, leaf.group), (NameOID.COMMON_NAME, leaf.common_name))
     subject = x509.Name([x509.NameAttribute(kind, value) for kind, value in parts if value])
-    uses = [ExtendedKeyUsageOID.CLIENT_AUTH, *([ExtendedKeyUsageOID.SERVER_AUTH] if leaf.addresses else [])]
+    uses = [ExtendedKeyUsageOID.CLIENT_AUTH] if leaf.for_client else []
+    uses += [ExtendedKeyUsageOID.SERVER_AUTH] if leaf.addresses else []
     builder = (
-        _certificate(subject, issuer, private_key(pki / f"{leaf.file}.key"), LEAF_LIFE, authority=False)
+        _certificate(subject, issuer, key, leaf.life, authority=False)
         .add_extension(x509.ExtendedKeyUsage(uses), critical=False)
         .add_extension(
             x509.AuthorityKeyIdentifier.from_issuer_public_key(ca_key.public_key()), critical=False
         )
     )
     if leaf.addresses:
-        names = x509.SubjectAlternativeName([x509.IPAddress(address) for address in leaf.addresses])
-        builder = builder.add_extension(names, critical=False)
+        names = [*map(x509.DNSName, leaf.dns_names), *map(x509.IPAddress, leaf.addresses)]
+        builder = builder.add_extension(x509.SubjectAlternativeName(names), critical=False)
     return builder.sign(ca_key, hashes.SHA256()).public_bytes(ser.Encoding.PEM)

@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+from contextlib import closing
 from ipaddress import IPv4Address
 from pathlib import Path
 
@@ -26,9 +27,8 @@ def play(tmp_path):
         playbook.write_text(json.dumps([{"hosts": "all", "gather_facts": False, "tasks": tasks}]))
         deadline = Deadline().within(seconds)
         log = tmp_path / "log"
-        ansible.run_playbook(
-            str(playbook), inventory, ["n1"], log, on_task=print, watch=watch, deadline=deadline
-        )
+        with closing(ansible.Playbook(str(playbook), inventory, ["n1"], log, on_task=print)) as run:
+            run.carry_on(watch, deadline)
 
     return play
 

@@ -10,6 +10,3 @@ argument_specs:
       emulation_time_slice_ns: {description: How long a process runs before another may., type: int, required: true}
       emulation_go_environment: {description: Variables for the Go programs., type: dict}
       emulation_lingering_users: {description: Users whose service manager keeps running., type: list, elements: str}
-      emulation_finalize_kubelet:
-        description: Whether kubeadm skips its phase kubelet-finalize, so that a script must do that work.
-        type: bool

@@ -14,9 +14,6 @@
       - path: /etc/systemd/system/kubelet.service.d/emulation.conf
         content: "{{ lookup('ansible.builtin.template', 'scheduling.conf.j2') }}"
         handlers: [systemd, kubelet]
-      - path: /usr/local/sbin/provisioner-finalize-kubelet
-        content: "{{ lookup('ansible.builtin.file', 'finalize-kubelet.sh', rstrip=false) }}"
-        executable: true
       - path: /etc/systemd/system/provisioner-kubeadm.service.d/emulation.conf
         content: "{{ lookup('ansible.builtin.template', 'kubeadm.conf.j2') }}"
         handlers: [systemd]

@@ -6,3 +6,5 @@ kubeadm_patches: {}
 kubeadm_certificates: {}
 kubeadm_keys: {}
 kubeadm_standalone_kubelet: ""
+kubeadm_kubelet_credentials: {}
+kubeadm_kubelet_certificate_folder: /var/lib/kubelet/pki

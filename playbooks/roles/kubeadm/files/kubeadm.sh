@@ -1,12 +1,11 @@
 #!/bin/sh
 # Runs kubeadm to its end, once. kubeadm cannot resume, so a run that did not finish is undone before the next.
 #
-# kubeadm.env sets ACTION (init, join-control-plane, join or etcd) and ETCD_FOLDER.
-# The unit may set AFTER_INIT to a program that must also succeed before `init` counts as finished.
+# kubeadm.env sets ACTION (init, join-control-plane, join or etcd), ETCD_FOLDER and KUBELET_PKI.
 set -eu
 state=/var/lib/provisioner
 config=/etc/kubernetes/kubeadm-config.yaml
-invitation=/run/provisioner/bootstrap.conf
+invitation=/run/provisioner-invitation
 [ -e $state/kubeadm-done ] && exit 0
 # shellcheck source=/dev/null
 . /etc/provisioner/kubeadm.env
@@ -17,16 +16,28 @@ copy_certificates() {
     cp -a /etc/provisioner/pki/. /etc/kubernetes/pki
 }
 
+# The kubelet finds these as if it had asked for them itself, so it waits for no signer.
+copy_kubelet_certificates() {
+    mkdir -p "$KUBELET_PKI" || return
+    for file in /etc/provisioner/kubelet/*.pem; do
+        name=$(basename "$file" .pem)
+        cp "$file" "$KUBELET_PKI/$name-first.pem" || return
+        ln -sf "$KUBELET_PKI/$name-first.pem" "$KUBELET_PKI/$name-current.pem" || return
+    done
+}
+
 from_the_start() {
     if [ -e $state/kubeadm-started ]; then
         kubeadm reset --force --skip-phases remove-etcd-member --cri-socket unix:///run/containerd/containerd.sock || return
         # etcd's folder may be a mount point, so only what etcd has put in it is removed.
-        rm -rf /var/log/pods/* "$ETCD_FOLDER/member"
+        rm -rf /var/log/pods/* ${ETCD_FOLDER:+"$ETCD_FOLDER/member"}
     fi
     touch $state/kubeadm-started
     sync $state/kubeadm-started $state
     [ "$ACTION" = join ] || copy_certificates || return
+    copy_kubelet_certificates || return
     if [ "$ACTION" = init ]; then
+        cp /etc/provisioner/kubelet/kubelet.conf /etc/kubernetes/kubelet.conf || return
         kubeadm init --config $config --skip-token-print
     else
         kubeadm join --config $config
@@ -55,11 +66,7 @@ run_kubeadm() {
 }
 
 case $ACTION in
-    init)
-        run_kubeadm 4
-        ${AFTER_INIT:-}
-        ;;
-    join) run_kubeadm 4 ;;
+    init | join) run_kubeadm 4 ;;
     join-control-plane)
         # Resetting a node that etcd counts on could cost the quorum. Only `deploy` knows that its member is out,
         # and then leaves this file, which is good for one try.

@@ -4,7 +4,7 @@
   file_set:
     files: "{{ (input if kubeadm_action else []) + kubeadm_baked_files }}"
   vars:
-    input: "{{ settings + patches + certificates + private_keys + ([kubelet] if kubeadm_action == 'etcd' else []) }}"
+    input: "{{ settings + patches + certificates + private_keys + ([kubelet] if kubeadm_action == 'etcd' else credentials) }}"
     # Without `string`, ansible-core before 2.19 would take text that is JSON for data.
     settings:
       - path: /etc/provisioner/kubeadm.env
@@ -21,4 +21,6 @@
       {{ kubeadm_certificates | dict2items('path', 'content') | map('combine', {'folder': '/etc/provisioner/pki'}) }}
     private_keys: >-
       {{ kubeadm_keys | dict2items('path', 'secret') | map('combine', {'folder': '/etc/provisioner/pki'}) }}
+    credentials: >-
+      {{ kubeadm_kubelet_credentials | dict2items('path', 'secret') | map('combine', {'folder': '/etc/provisioner/kubelet'}) }}
   notify: systemd
