@@ -3,12 +3,14 @@
 import argparse
 import json
 import tempfile
+from functools import partial
 from pathlib import Path
 
-from tests.bench import baseline, clusters, commands, report
+from tests.bench import baseline, clusters, commands, native, report
 
 PARTS = {
     "commands": commands.measure,
+    **{shape: partial(native.measure, shape) for shape in native.SHAPES},
     "baseline": baseline.measure,
     "cold": clusters.cold,
     "warm": clusters.warm,

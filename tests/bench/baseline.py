@@ -62,7 +62,9 @@ def measure(folder, figures):
                 READY,
             )
             runner.run_phases(run, phases)
-        figures.phases["baseline"] = [(phase.name, phase.seconds) for phase in session.report.phases]
+        for phase in session.report.phases:
+            if phase.seconds >= 1:
+                figures.note(f"baseline: {phase.name}, s", phase.seconds)
 
 
 @contextmanager

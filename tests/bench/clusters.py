@@ -1,15 +1,17 @@
-"""Our own commands, timed as a user runs them."""
+"""Our own commands, timed as a user runs them. In the lab, the guests are emulated."""
 
 import json
 import os
 import re
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from provisioner.plan.model import names
+from tests.bench import timing
+from tests.bench.report import MIB
 from tests.e2e.live import Live
 from tests.support.host import volumes
-from tests.support.programs import PROVISIONER, background, cli, cli_json, eventually, virsh
+from tests.support.programs import PROVISIONER, cli, cli_json, virsh
 
 NAME = "bench"
 SPEC = {"name": NAME, "control_plane": {"count": 1}, "workers": {"count": 1}}
@@ -18,7 +20,6 @@ SMALLEST = {
     "control_plane": {"count": 1, "cpus": 1, "memory": "1792MiB", "disk": "10GiB"},
     "workers": {"count": 1, "cpus": 1, "memory": "768MiB", "disk": "10GiB"},
 }
-MIB = 1 << 20
 
 
 @contextmanager
@@ -55,6 +56,10 @@ def warm(folder, figures):
         cli("snapshot", "create", NAME, "--label", "new")
         with figures.timing("restore"):
             cli("snapshot", "restore", NAME, "--label", "new")
+        with figures.timing("suspend"):
+            cli("suspend", NAME)
+        with figures.timing("resume"):
+            cli("resume", NAME)
         cli("stop", NAME)
         with figures.timing("floor"):
             cli("start", NAME)
@@ -71,29 +76,13 @@ def smallest(folder, figures):
 
 
 def _deploy(name, folder, figures, *flags):
-    peaks = [0]
-
-    def has_ended():
-        with suppress(OSError, TypeError):
-            peaks.append(_kib(Path(f"/proc/{job.process.pid}/status").read_text(), "VmHWM"))
-        return job.process.poll() is not None
-
-    command = (*PROVISIONER, "deploy", "cluster.yml", "--json", *flags)
-    with figures.timing(name), background(*command, cwd=folder) as job:
-        eventually(has_ended, "the deploy ends", seconds=7200, interval=0.2)
-        output = job.end()
-    [done] = json.loads(output[re.search(r"^\[$", output, re.MULTILINE).start() :])
-    figures.phases[name] = [(phase["name"], phase["seconds"]) for phase in done["phases"]]
-    figures.note(f"{name}: the process's peak memory, MiB", max(peaks) / MIB, 200)
-
-
-def _kib(text, key):
-    return int(re.search(rf"{key}:\s+(\d+) kB", text)[1]) << 10
+    done = timing.measure(*PROVISIONER, "deploy", "cluster.yml", *flags, cwd=folder)
+    figures.add(name, [done], own_process=True)
 
 
 def _memory_in_use(node):
     text = cli("ssh", NAME, node, "--", "cat", "/proc/meminfo").stdout
-    return _kib(text, "MemTotal") - _kib(text, "MemAvailable")
+    return timing.kib(text, "MemTotal") - timing.kib(text, "MemAvailable")
 
 
 def _allocated(node):

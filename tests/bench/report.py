@@ -5,19 +5,27 @@ import time
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from tests.bench import timing
+
+MIB = 1 << 20
 RATIOS = (
+    ("pair", "pair-kind", 1 / 2),
+    ("ha", "ha-kind", 2 / 5),
+    ("wide", "wide-kind", 2 / 3),
+    ("unchanged", "pair", 1 / 8),
     ("warm", "baseline", 1 / 3),
     ("cold", "baseline", None),
     ("warm", "floor", 1.25),
     ("noop", "warm", 1 / 20),
     ("restore", "warm", 1 / 20),
+    ("resume", "warm", 1 / 20),
     ("cleanup", "warm", 1 / 20),
 )
 
 
 @dataclass
 class Figures:
-    """`others` has a title, a value and the most that it should be."""
+    """`phases` has each command's costs. `others` has a title, a value and the most that it should be."""
 
     seconds: dict = field(default_factory=dict)
     phases: dict = field(default_factory=dict)
@@ -31,6 +39,15 @@ class Figures:
         self.seconds[name] = round(time.monotonic() - started, 1)
         print(f"{name}: {self.seconds[name]} s", file=sys.stderr, flush=True)
 
+    def add(self, name, timings, *, own_process=False):
+        """Record the median of a command's runs."""
+        middle = timing.median(timings)
+        self.seconds[name] = round(middle.total.wall, 1)
+        self.phases[name] = {"all": middle.total, **middle.phases}
+        if own_process:
+            self.note(f"{name}: the process's peak memory, MiB", middle.peak / MIB, 200)
+        print(f"{name}: {', '.join(f'{t.total.wall:.1f}' for t in timings)} s", file=sys.stderr, flush=True)
+
     def note(self, title, value, most=None):
         self.others.append((title, value, most))
 
@@ -40,8 +57,11 @@ def table(figures):
     rows = [(f"{name}, s", value, None) for name, value in seconds.items()]
     rows += [(f"{a} / {b}", seconds[a] / seconds[b], most) for a, b, most in RATIOS if {a, b} <= set(seconds)]
     lines = [_line(*row) for row in (*rows, *figures.others)]
+    if figures.phases:
+        lines.append("Each phase's wall time, and in brackets the CPU time of the whole machine, in seconds:")
     for name, phases in figures.phases.items():
-        lines.append(f"{name}: " + ", ".join(f"{phase} {time:.0f}" for phase, time in phases if time >= 0.5))
+        costs = (f"{phase} {cost.wall:.1f} ({cost.cpu:.1f})" for phase, cost in phases.items())
+        lines.append(f"{name}: {', '.join(costs)}")
     return "\n".join(lines)
 
 

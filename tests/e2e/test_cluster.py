@@ -4,12 +4,19 @@ import json
 import os
 import re
 import stat
+from contextlib import closing
 from ipaddress import IPv4Address
 
 import pytest
 from cryptography import x509
 
 import provisioner
+from provisioner.cluster.health import kubelets
+from provisioner.cluster.remote.guests import deployed_guests
+from provisioner.cluster.remote.vms import vms_of
+from provisioner.guest import probes
+from provisioner.host.settings import load_settings
+from provisioner.session.session import open_session
 from tests.e2e.live import SECRET
 from tests.support import host
 from tests.support.programs import HOSTILE, eventually, virsh
@@ -113,7 +120,38 @@ def test_no_key_or_token_is_left_in_sight(cluster):
     ]
     assert [found for text in texts for found in SECRET.findall(text)] == []
     assert cluster.get("secrets", "-n", "kube-system")["items"] == []
-    assert cluster.ssh("worker1", "sudo ls /run/provisioner") == ""
+
+
+def test_all_that_a_worker_has_joined_with_is_good_for_its_own_name_alone(cluster):
+    kubectl = "sudo kubectl --kubeconfig /etc/provisioner/kubelet/kubelet.conf"
+    assert "system:node:worker1" in cluster.ssh("worker1", f"{kubectl} auth whoami")
+    assert "cannot" in cluster.ssh("worker1", f"{kubectl} annotate node cp1 a=b 2>&1", status=1)
+    assert cluster.get("csr")["items"] == []
+
+
+def test_kubelets_and_leaders_prove_themselves_only_while_they_can_work(cluster):
+    """The proofs by which Ready need not wait for a Lease."""
+    components = list(probes.METRICS_PORTS)
+    with open_session(load_settings(), cluster.name) as session:
+        seen = session.hosts.find(cluster.name)
+        with closing(deployed_guests(session, seen)) as guests:
+            cp1, worker1 = vms = vms_of(seen.nodes)
+
+            def proofs(seconds):
+                in_touch = kubelets.in_touch(guests.folder.pki, guests.site, vms, seconds)
+                return in_touch, probes.leading(guests.shells.of(cp1), components, seconds)
+
+            assert proofs(60) == ({cp1, worker1}, set(components))
+            cut = "table inet cut { chain out { type filter hook output priority 0; tcp dport 8443 drop; }; }"
+            cluster.ssh("worker1", "sudo nft -f -", input=cut)
+            cluster.ssh("cp1", "sudo pkill -STOP -x kube-scheduler")
+            try:
+                in_touch, leading = proofs(3)
+            finally:
+                cluster.ssh("cp1", "sudo pkill -CONT -x kube-scheduler")
+                cluster.ssh("worker1", "sudo nft delete table inet cut")
+    assert (worker1 in in_touch, "kube-scheduler" in leading) == (False, False)
+    cluster.cli("status", cluster.name, "--wait")
 
 
 def test_a_native_node_and_its_privileged_pods_cannot_write_the_machines_kernel_settings(cluster):

@@ -13,7 +13,9 @@ exit 1
 
 
 def test_a_join_that_fails_around_the_learner_is_undone_and_tried_again(own):
-    live = own("learner", control_plane=2, hooks={"before_kubeadm": "hook/site.yml"})
+    live = own("learner")
+    live.deploy()
+    live.edit(control_plane=2, hooks={"before_kubeadm": "hook/site.yml"})
     tasks = [
         {"command": "mv /usr/local/bin/kubeadm /usr/local/bin/kubeadm.real"},
         {"copy": {"dest": "/usr/local/bin/kubeadm", "content": FAILS_ONCE, "mode": "0755"}},

@@ -54,6 +54,28 @@ def test_a_deploy_killed_in_the_upload_the_bake_init_and_a_join_finishes(unbaked
     cluster.runs_a_new_pod("proof")
 
 
+def test_a_start_of_three_that_is_killed_in_each_phase_finishes(own):
+    cluster = own("trio", control_plane=3, workers=1)
+    cli_json("image", "build")
+    for moment in ("trio: machines", "cp3: waiting for SSH", "cp2: write kubeadm's files"):
+        cluster.killed_at(moment, "deploy", "cluster.yml")
+
+    # One founder also loses its power, once its peers know its member of etcd.
+    with deploying(cluster) as job:
+        job.wait_for("cp2: run kubeadm")
+        started = "sudo grep -rqs 'published local member' /var/log/pods"
+        cluster.ssh("cp2", shlex.join(["timeout", "900", "sh", "-c", f"until {started}; do sleep 0.1; done"]))
+        job.kill()
+        virsh("destroy", "trio.cp2")
+
+    for moment in ("worker1: run kubeadm", "trio: ready"):
+        cluster.killed_at(moment, "deploy", "cluster.yml")
+    cluster.deploy()
+    cluster.consists_of("cp1", "cp2", "cp3", "worker1")
+    assert "[reset]" in cluster.ssh("cp2", "sudo cat /var/log/provisioner-kubeadm.log")
+    cluster.runs_a_new_pod("proof")
+
+
 REMOVED_GATE = {"KubeletConfiguration": {"featureGates": {"TTLAfterFinished": True}}}
 RESERVED_LABEL = {"nodeRegistration": {"kubeletExtraArgs": {"node-labels": "pools.k8s.io/group=edge"}}}
 

@@ -11,8 +11,9 @@ import pytest
 import provisioner
 from provisioner.host.site import Site
 from provisioner.hypervisor import Hypervisor, saved_memory
+from provisioner.waiting import Deadline, Pending
 from tests.support import host as lab
-from tests.support.programs import PROVISIONER, background, cli, cli_json, command_lines, eventually, virsh
+from tests.support.programs import PROVISIONER, background, cli, cli_json, command_lines, virsh
 
 VMS = ("nap.cp1", "nap.worker1")
 
@@ -117,7 +118,7 @@ def test_a_suspend_that_fails_half_way_can_be_finished_or_undone(cluster, monkey
 def test_a_save_that_libvirt_goes_on_with_is_waited_for(cluster, verb, state):
     """A killed command leaves such a save. This one's writer is stopped until the next has noticed it."""
     with background(*PROVISIONER, "suspend", "nap") as job:
-        [writer] = eventually(writers, "libvirt writes the memory", 60, 0.001)[:1]
+        writer = Deadline().within(60).wait_for(lambda: next(iter(writers()), Pending("no save")), 0.001)
         os.kill(writer, signal.SIGSTOP)
         job.kill()
 

@@ -21,7 +21,7 @@ API_VERSIONS = {
 
 _NODE_NAME = "nodes are named after their pool; use workers.name"
 _NODE_ADDRESS = "a node's address follows from its subnet; use network.cidr"
-_TOKENS = "each join gets a short-lived token of its own; remove it"
+_TOKENS = "each node joins with a certificate of its own; remove it"
 
 # The settings that provisioner decides itself, each with advice for a user who tries to set it.
 OWNED: Mapping[str, Mapping[KeyPath, str]] = {

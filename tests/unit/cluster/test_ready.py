@@ -8,10 +8,10 @@ from types import SimpleNamespace
 import pytest
 
 from provisioner import DeadlineError, GuestError
-from provisioner.cluster.health import expiry, ready
+from provisioner.cluster.health import expiry, kubelets, ready
 from provisioner.cluster.health.evidence import Leases
 from provisioner.cluster.remote.vms import vms_of
-from provisioner.guest import balancer, kubeadm
+from provisioner.guest import balancer, kubeadm, probes
 from provisioner.kube import serving
 from provisioner.kube.etcd import EtcdMember
 from provisioner.kube.https import ApiError
@@ -25,6 +25,7 @@ class Cluster:
         self.stale, self.condition, self.boot, self.dns = set(stale), condition, boot, dns
         self.ticks, self.deleted, self.asked, self.slow_dns = itertools.count(1), [], [], 0
         self.looks, self.unready, self.said = 0, False, []
+        self.answering, self.leaders_asked = set(), []
 
     def leases(self, namespace):
         def lease(name):
@@ -55,7 +56,13 @@ class Cluster:
             raise ApiError("etcd is not running")
         return [EtcdMember("1", "cp1", str(addresses[0]), self.healthy, True, False)]
 
-    def ask(self, vms, _):
+    def leading(self, shell, components, _):
+        self.leaders_asked.append((shell.name, components))
+        return self.answering & set(components)
+
+    def ask(self, vms, call):
+        if call.__name__ != "_query":
+            return {vm: call(vm) for vm in vms}
         self.asked += [[vm.name for vm in vms]] if vms else []
         return dict.fromkeys(vms, GuestError("not yet") if len(self.asked) <= self.slow_dns else self.dns)
 
@@ -85,6 +92,8 @@ class Cluster:
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(expiry, "check_not_expired", lambda *_: None)
             patch.setattr(serving, "is_certified", lambda *_: self.certified)
+            patch.setattr(probes, "leading", self.leading)
+            patch.setattr(kubelets, "in_touch", lambda *a: {vm for vm in a[2] if vm.name in self.answering})
             patch.setattr(balancer, "name_at", lambda *_: "cp1")
             ready.reach(guests, found.spec, vms_of(found.nodes), stopped_at=dict.fromkeys(dead, NOW), new=new)
 
@@ -163,9 +172,24 @@ def test_a_lease_that_appears_during_the_wait_needs_no_renewal():
     assert [leases.advanced(name) for name in ("cp1", "worker1", "worker2")] == [False, True, False]
 
 
-def test_in_a_new_cluster_a_nodes_lease_needs_no_renewal_but_the_kubelet_must_answer_and_leaders_renew():
-    Cluster(stale=["worker1"]).wait(new=True, seconds=60)
+def test_in_a_new_cluster_no_lease_needs_a_renewal_but_the_kubelet_must_answer():
+    Cluster(stale=["worker1", "kube-scheduler"]).wait(new=True, seconds=60)
     with pytest.raises(DeadlineError, match="no valid serving certificate"):
         Cluster(stale=["worker1"], certified=False).wait(new=True)
+
+
+def test_kubelets_and_leaders_that_answer_spare_the_wait_for_their_leases():
+    everything = ["cp1", "worker1", "kube-controller-manager", "kube-scheduler"]
+    cluster = Cluster(stale=everything)
+    cluster.answering = set(everything)
+    cluster.wait()
+    assert cluster.looks == 1
+    assert cluster.leaders_asked == [("cp1", everything[2:])]
+
+
+def test_a_holder_that_does_not_lead_is_asked_once_and_is_never_taken_for_a_leader():
+    cluster = Cluster(stale=["kube-scheduler"])
+    cluster.answering = {"cp1", "worker1", "kube-controller-manager"}
     with pytest.raises(DeadlineError, match="no kube-scheduler is leading"):
-        Cluster(stale=["kube-scheduler"]).wait(new=True)
+        cluster.wait(seconds=1)
+    assert (cluster.looks > 2, len(cluster.leaders_asked)) == (True, 1)

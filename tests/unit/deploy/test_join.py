@@ -83,7 +83,7 @@ def join_failing(monkeypatch, steps):
 
         monkeypatch.setattr(join, "run_kubeadm", kubeadm)
         monkeypatch.setattr(join, "_undo_broken_join", lambda _, vm: steps.append(f"remove {vm.name}"))
-        monkeypatch.setattr(join, "_invite", lambda _, vm: steps.append(f"invite {vm.name}") or "token")
+        monkeypatch.setattr(join, "_invite", lambda _, vms: steps.extend(f"invite {vm.name}" for vm in vms))
         with pytest.raises(GuestError):
             join._round(run, [server], [worker])
 

@@ -105,6 +105,8 @@ class Sandbox:
             values = variables.of_node(plan, node, mirror, CA)
             if new:
                 values |= variables.kubeadm_input(plan, node, PKI.get(node.role.value, {}))
+            if new and node.role.in_kubernetes:
+                values |= variables.kubelet_credentials(plan, node, CA, {"kubelet-client.pem": b"its own\n"})
             (self.folder / f"{node.name}.yml").write_text(login_files.variables_file(values | further))
 
     def play(self, playbook, *flags, status=0):

@@ -99,3 +99,41 @@ def test_only_slow_emulation_chooses_the_key_exchange(accel, pace, pinned):
         {}, "kube", Path("key"), Path("known"), (), tuning_for(accel, pace).key_exchange
     )
     assert ("KexAlgorithms" in config) == pinned
+
+
+@pytest.fixture
+def in_turns(tmp_path):
+    """Starts a playbook with a part for each script, which runs on n1 and n2."""
+
+    def start(**scripts):
+        local = {name: {"ansible_connection": "local"} for name in ("n1", "n2")}
+        inventory, playbook, plays = tmp_path / "inventory.yml", tmp_path / "play.yml", []
+        inventory.write_text(login_files.inventory({"nodes": local}, tmp_path, {}))
+        for name, script in scripts.items():
+            wait = {"import_playbook": str(ansible.PLAYBOOKS / "wait-for-turn.yml"), "vars": {"turn": name}}
+            task = {"name": name, "raw": f"cd {tmp_path}; {script}"}
+            plays += [wait, {"hosts": "all", "gather_facts": False, "tasks": [task]}]
+        playbook.write_text(json.dumps(plays))
+        options = {"on_task": lambda _, task: tasks.add(task), "turns": list(scripts)}
+        return closing(ansible.Playbook(str(playbook), inventory, list(local), tmp_path / "log", **options))
+
+    tasks = start.tasks = set()
+    return start
+
+
+def test_a_playbook_waits_for_each_turn_and_a_part_that_gets_none_never_runs(in_turns, tmp_path):
+    with in_turns(one="touch one", two="touch two", three="touch three") as run:
+        for done in (["one"], ["one", "two"]):
+            run.carry_on(lambda: None, Deadline().within(120))
+            assert [name for name in ("one", "two", "three") if (tmp_path / name).exists()] == done
+    eventually(lambda: not working_for(tmp_path), "no process is left", 10, 0.1)
+    assert (in_turns.tasks, (tmp_path / "three").exists()) == ({"one", "two"}, False)
+
+
+def test_one_hosts_failure_ends_its_part_with_an_error(in_turns, tmp_path):
+    with (
+        in_turns(one="test {{ inventory_hostname }} = n1", two="touch two") as run,
+        pytest.raises(GuestError, match="node n2: the task “one” failed"),
+    ):
+        run.carry_on(lambda: None, Deadline().within(120))
+    assert not (tmp_path / "two").exists()

@@ -5,13 +5,10 @@ import subprocess
 
 import pytest
 
+from provisioner.guest import probes
 from provisioner.guest.ansible import PLAYBOOKS
 
 SLOW = "request canceled (Client.Timeout exceeded while awaiting headers)"
-FLAGS, KUBECONFIG = "var/lib/kubelet/kubeadm-flags.env", "etc/kubernetes/kubelet.conf"
-EMBEDDED = (
-    "    certificate-authority-data: Q0E=\n    client-certificate-data: Qw==\n    client-key-data: Sw==\n"
-)
 KUBEADM = """
 kubeadm() {
     echo "$1 $2" >>calls
@@ -31,23 +28,16 @@ def confined(script):
 
 @pytest.fixture
 def run_script(tmp_path):
-    for folder in (
-        "var/lib/provisioner",
-        "var/lib/kubelet",
-        "var/log",
-        "etc/provisioner/pki",
-        "etc/kubernetes",
-    ):
+    for folder in ("var/log", "run", "etc/provisioner/pki", "etc/provisioner/kubelet", "etc/kubernetes"):
         (tmp_path / folder).mkdir(parents=True)
-    (tmp_path / FLAGS).write_text('KUBELET_KUBEADM_ARGS="--node-ip=10.0.0.1"\n')
-    (tmp_path / KUBECONFIG).write_text(EMBEDDED)
+    for name in ("kubelet-client.pem", "kubelet-server.pem", "kubelet.conf"):
+        (tmp_path / "etc/provisioner/kubelet" / name).write_text(name)
+        (tmp_path / "etc/provisioner/kubelet" / name).chmod(0o600)
 
-    (tmp_path / "finalize").write_text(confined("emulation/files/finalize-kubelet.sh"))
-    (tmp_path / "finalize").chmod(0o755)
-
-    def run(*errors, action="init", etcd="./var/lib/etcd", emulated=False):
-        (tmp_path / "etc/provisioner/kubeadm.env").write_text(f"ACTION={action}\nETCD_FOLDER='{etcd}'\n")
-        script = ("AFTER_INIT=./finalize\n" if emulated else "") + confined("kubeadm/files/kubeadm.sh")
+    def run(*errors, action="init", etcd="./var/lib/etcd"):
+        settings = f"ACTION={action}\nETCD_FOLDER='{etcd}'\nKUBELET_PKI='{tmp_path}/var/kubelet pki'\n"
+        (tmp_path / "etc/provisioner/kubeadm.env").write_text(settings)
+        script = confined("kubeadm/files/kubeadm.sh")
         (tmp_path / "errors").write_text("".join(f"error: {error}\n" for error in errors))
         (tmp_path / "calls").write_text("")
         with (tmp_path / "var/log/provisioner-kubeadm.log").open("w") as log:
@@ -79,36 +69,27 @@ def test_a_slow_api_server_earns_a_few_more_tries(run_script):
     assert (status, calls.count("init --config")) == (1, 4)
 
 
-@pytest.mark.parametrize(("flag", "folder"), [("", "./var/lib/kubelet/pki"), ("--cert-dir=./mine", "./mine")])
-def test_the_first_kubelet_is_pointed_at_the_certificate_that_it_rotates(run_script, tmp_path, flag, folder):
-    (tmp_path / FLAGS).write_text(f'KUBELET_KUBEADM_ARGS="--node-ip=10.0.0.1 {flag}"\n')
-    rotated = f"{folder}/kubelet-client-current.pem"
-    (tmp_path / folder).mkdir()
-    (tmp_path / rotated).touch()
-    assert run_script(emulated=True)[0] == 0
-    assert (tmp_path / KUBECONFIG).read_text().split() == [
-        *("certificate-authority-data:", "Q0E="),
-        *("client-certificate:", rotated),
-        *("client-key:", rotated),
-    ]
+def test_a_member_that_has_peers_keeps_its_data_for_the_next_try(run_script, tmp_path):
+    run_script("bad setting", etcd="")
+    (tmp_path / "var/lib/etcd/member").mkdir(parents=True)
+    assert run_script(etcd="")[0] == 0
+    assert (tmp_path / "var/lib/etcd/member").exists()
 
 
-def test_a_kubelet_that_does_not_rotate_keeps_its_first_certificate(run_script, tmp_path):
-    assert run_script(emulated=True)[0] == 0
-    assert (tmp_path / KUBECONFIG).read_text() == EMBEDDED
-
-
-def test_without_emulation_the_kubelets_file_is_left_to_kubeadm(run_script, tmp_path):
-    (tmp_path / "var/lib/kubelet/pki").mkdir()
-    (tmp_path / "var/lib/kubelet/pki/kubelet-client-current.pem").touch()
-    assert run_script()[0] == 0
-    assert (tmp_path / KUBECONFIG).read_text() == EMBEDDED
+@pytest.mark.parametrize("action", ["init", "join"])
+def test_the_kubelet_finds_its_certificates_where_it_will_rotate_them(run_script, tmp_path, action):
+    assert run_script(action=action)[0] == 0
+    for use in ("client", "server"):
+        current = tmp_path / f"var/kubelet pki/kubelet-{use}-current.pem"
+        assert current.is_symlink()
+        assert (current.read_text(), current.stat().st_mode & 0o777) == (f"kubelet-{use}.pem", 0o600)
+    # kubeadm refuses to join a node that has this file already.
+    assert (tmp_path / "etc/kubernetes/kubelet.conf").exists() == (action == "init")
 
 
 def test_a_control_plane_node_tries_a_join_once_and_only_when_invited(run_script, tmp_path):
     assert run_script(action="join-control-plane") == (1, [])
-    (tmp_path / "run/provisioner").mkdir(parents=True)
-    (tmp_path / "run/provisioner/bootstrap.conf").touch()
+    (tmp_path / probes.INVITATION.lstrip("/")).touch()
     assert run_script(SLOW, action="join-control-plane") == (1, ["join --config"])
     assert run_script(action="join-control-plane") == (1, [])
 

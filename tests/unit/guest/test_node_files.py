@@ -20,7 +20,8 @@ def documents(found, index=0):
 
 def test_kvm_keeps_kubeadms_defaults_and_emulation_stretches_them():
     assert documents(plan())["ClusterConfiguration"]["scheduler"] == {"extraArgs": [], "extraEnvs": []}
-    assert "patches" not in documents(plan())["InitConfiguration"]
+    assert list(kubeadm.patches(plan())) == ["corednsdeployment"]
+    assert "patches" not in kubeadm.upgrade_configuration(plan())  # an older node has no such folder
     slow = documents(plan(request=EMULATED))
     assert {"name": "election-timeout", "value": "10000"} in slow["ClusterConfiguration"]["etcd"]["local"][
         "extraArgs"
@@ -48,11 +49,8 @@ def test_extra_names_join_ours():
 
 def test_phases_that_the_file_skips_join_ours():
     theirs = {"InitConfiguration": {"skipPhases": ["addon/kube-proxy"]}}
-    skipped = [
-        documents(plan(request=r, kubeadm=theirs))["InitConfiguration"]["skipPhases"]
-        for r in (REQUEST, EMULATED)
-    ]
-    assert skipped == [["addon/kube-proxy"], ["kubelet-finalize", "addon/kube-proxy"]]
+    skipped = documents(plan(kubeadm=theirs))["InitConfiguration"]["skipPhases"]
+    assert skipped == ["kubeconfig/kubelet", "kubelet-finalize", "addon/kube-proxy"]
 
 
 @pytest.mark.parametrize("baked", [True, False])
@@ -157,7 +155,7 @@ def test_the_slow_pace_under_kvm_stretches_timings_and_does_nothing_for_emulatio
     ):
         assert stretched in slow
     for measure in (
-        *("emulation_", "kubelet-finalize", "GOGC", "ECDSA", "250m"),
+        *("emulation_", "GOGC", "250m"),
         *("watch-progress", "count-metric", "log-level"),
     ):
         assert measure in emulated

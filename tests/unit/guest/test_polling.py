@@ -4,6 +4,7 @@ import socket
 import subprocess
 import threading
 from contextlib import suppress
+from functools import partial
 from ipaddress import IPv4Address
 from pathlib import Path
 
@@ -105,7 +106,7 @@ def test_each_dns_query_is_judged_by_its_own_reply(shell):
             server.sendto(query[:2] + bytes.fromhex(header), sender)
 
     def ask():
-        return probes.ask_dns(shell, LOOPBACK, "kubernetes.default", port)
+        return probes.ask_dns(shell, LOOPBACK, "kubernetes.default", 30, port)
 
     queries, unknown, short, found = [], "81830001000000000000", "", "81800001000100000000"
     with socket.socket(type=socket.SOCK_DGRAM) as server:
@@ -119,3 +120,15 @@ def test_each_dns_query_is_judged_by_its_own_reply(shell):
     assert all(b"\x0akubernetes\x07default\x00" in query for query in queries)
     with pytest.raises(GuestError, match="does not answer"):
         ask()
+
+
+def test_a_lost_dns_query_is_not_waited_for_and_a_late_answer_counts(shell):
+    with socket.socket(type=socket.SOCK_DGRAM) as server:
+        server.bind((str(LOOPBACK), 0))
+        ask = partial(probes.ask_dns, shell, LOOPBACK, "kubernetes.default", 0.05, server.getsockname()[1])
+        for _ in range(2):
+            with pytest.raises(GuestError, match="does not answer: timed out"):
+                ask()
+        query, sender = server.recvfrom(512)
+        server.sendto(query[:2] + bytes.fromhex("81800001000100000000"), sender)
+        assert ask() == Path("/proc/sys/kernel/random/boot_id").read_text().strip()

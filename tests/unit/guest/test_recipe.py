@@ -20,7 +20,7 @@ from provisioner.guest.recipe import baked_from, recipe_version
         ("roles/seal/defaults/main.yml", True),
         ("configure.yml", False),
         ("roles/load_balancer/templates/haproxy.cfg.j2", False),
-        ("roles/emulation/files/finalize-kubelet.sh", False),
+        ("roles/emulation/templates/scheduling.conf.j2", False),
         ("roles/upgrade/files/upgrade.sh", False),
     ],
 )

@@ -46,7 +46,10 @@ def test_format_1_is_read_and_written(tmp_path):
     )
     (tmp_path / "state.json").unlink()
     Folder(tmp_path).write(state)
-    assert json.loads((tmp_path / "state.json").read_text()) == FORMAT_1 | {"trusted": ""}
+    assert json.loads((tmp_path / "state.json").read_text()) == FORMAT_1 | {
+        "trusted": "",
+        "founders": ["cp1"],
+    }
 
 
 @pytest.mark.parametrize(

@@ -51,6 +51,6 @@
     <rng model="virtio">
       <backend model="random">/dev/urandom</backend>
     </rng>
-    <memballoon model="none"/>
+    <memballoon model="virtio" freePageReporting="on"/>
   </devices>
 </domain>
