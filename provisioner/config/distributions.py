@@ -41,6 +41,7 @@ class Distribution:
     repository_edits: tuple[str, ...]
     static_containerd: bool = False
     trust_store: TrustStore = _DEBIAN_TRUST
+    grub_folder: str = "/boot/grub"
 
 
 _APT_PACKAGES = ("haproxy", "keepalived", "nftables", "iptables", "conntrack", "socat", "ethtool")
@@ -99,6 +100,7 @@ _ROWS = (
         repository_edits=("/^mirrorlist=/d", "s,^# *baseurl=,baseurl=,"),
         static_containerd=True,
         trust_store=_RED_HAT_TRUST,
+        grub_folder="/boot/grub2",
     ),
     Distribution(
         name="centos-stream-9",
@@ -114,6 +116,7 @@ _ROWS = (
         ),
         static_containerd=True,
         trust_store=_RED_HAT_TRUST,
+        grub_folder="/boot/grub2",
     ),
 )
 

@@ -112,6 +112,7 @@ def variables(spec: ClusterSpec, recipe: Recipe, mirror: str | None) -> dict[str
         "packages_masked_units": distribution.masked_units,
         "packages_mirror": mirror or "",
         "packages_repository_edits": distribution.repository_edits,
+        "base_grub_folder": distribution.grub_folder,
         "kubeadm_version": recipe.kubernetes,
         "containerd_registries": registries.mirrored(mirror, spec.registry_mirrors),
         "builder_proxy": registries.builder_environment(spec.proxy, mirror),

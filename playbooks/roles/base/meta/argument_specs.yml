@@ -13,6 +13,9 @@ argument_specs:
   install:
     short_description: Prepare a builder for the other roles
     options:
+      base_grub_folder:
+        description: The folder that has grub.cfg.
+        type: str
       base_seed_folder:
         description: Where the seed disk is mounted. It has the programs that the host has downloaded and verified.
         type: str
