@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support import host, released
+from tests.support import host, hosts, released
 from tests.support.programs import HOSTILE, background, run
 from tests.support.texts import LIST_OF_DEFINITIONS, tree
 
@@ -36,9 +36,16 @@ def within(old, new):
     return new
 
 
+@pytest.fixture
+def lenient_host():
+    """The first release cannot deploy two nodes on a host that filters by reverse path, as the lab does."""
+    with hosts.rp_filter(0):
+        yield
+
+
 @pytest.mark.parametrize("release", released.RELEASES)
 def test_a_released_cluster_with_its_snapshot_and_image_is_opened_grown_and_removed(
-    release, unbaked, own, tmp_path
+    release, lenient_host, unbaked, own, tmp_path
 ):
     live, program = own("old", os=unbaked, **SPEC), released.command(released.unpack(release, tmp_path))
     (live.home / "ledger.json").write_text(json.dumps(LEDGER))
@@ -73,6 +80,8 @@ def test_a_released_cluster_with_its_snapshot_and_image_is_opened_grown_and_remo
     assert " changed=0 " in live.play("configure.yml", "--check", "--limit", "worker2")
     live.play("configure.yml")
     live.has_not_drifted()
+    with hosts.rp_filter(1):
+        live.cli("check", "old")
     assert "deletionTimestamp" not in live.get("crd", "widgets.example.com")["metadata"]
     assert live.get("widgets")["items"]
     live.kubectl("delete", "configmap", "ledger")

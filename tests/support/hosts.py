@@ -8,6 +8,7 @@ import subprocess
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from tests.lab.labkit import namespaces
 from tests.lab.labkit.layout import CHECKOUT, PARTS
 from tests.support.programs import eventually, run
 
@@ -106,6 +107,19 @@ def ufw(admin):
     with _restoring_iptables(), _in_place_of(data / "etc/ufw", "/etc/ufw"):
         admin.sh("ufw --force enable")
         yield
+
+
+@contextmanager
+def rp_filter(value):
+    """The setting belongs to the lab's own network namespace."""
+    assert namespaces.inside()
+    setting = Path("/proc/sys/net/ipv4/conf/all/rp_filter")
+    before = setting.read_text()
+    setting.write_text(str(value))
+    try:
+        yield
+    finally:
+        setting.write_text(before)
 
 
 @contextmanager
