@@ -30,6 +30,7 @@
       <source network="provisioner.test1"/>
       <mac address="52:54:0a:05:00:0a"/>
       <model type="virtio"/>
+      <rom enabled="no"/>
     </interface>
     <controller type="usb" model="none"/>
     <serial type="pty"/>

@@ -36,6 +36,7 @@
       <mac address="52:54:0a:05:00:0a"/>
       <model type="virtio"/>
       <driver name="qemu"/>
+      <rom enabled="no"/>
     </interface>
     <controller type="usb" model="none"/>
     <serial type="pty"/>
