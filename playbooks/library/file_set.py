@@ -1,19 +1,19 @@
 """An Ansible module that writes all of a role's files in one call.
 
 `template` and `copy` start Python on the node two or three times for each file, which takes about a second
-under KVM and many seconds under emulation. This runs on the node, whose Python may be as old as 3.9.
+under KVM and many seconds under emulation. The action plugin of the same name runs this on the node, whose
+Python may be as old as 3.9.
 """
 
 from __future__ import annotations
 
 import glob
+import json
 import os
 import shutil
 import stat
 from pathlib import Path
 from typing import Any
-
-from ansible.module_utils.basic import AnsibleModule
 
 DOCUMENTATION = """
 module: file_set
@@ -50,33 +50,6 @@ options:
 """
 
 PENDING = Path("/var/lib/provisioner/pending")
-KINDS = ("content", "secret", "link")
-FILE_OPTIONS = {
-    "path": {"type": "str", "required": True},
-    "folder": {"type": "str", "default": "/"},
-    "content": {"type": "str"},
-    "secret": {"type": "str", "no_log": True},
-    "link": {"type": "str"},
-    "executable": {"type": "bool", "default": False},
-    "index": {"type": "bool", "default": False},
-    "handlers": {"type": "list", "elements": "str", "default": []},
-}
-OPTIONS = {
-    "files": {
-        "type": "list",
-        "elements": "dict",
-        "default": [],
-        "options": FILE_OPTIONS,
-        "required_one_of": [KINDS],
-        "mutually_exclusive": [KINDS],
-    },
-    "remove": {"type": "list", "elements": "str", "default": []},
-}
-
-
-class Module(AnsibleModule):
-    def log(self, msg: str, log_args: object = None) -> None:
-        """Keep the arguments out of the node's journal, where Ansible masks no secret of several lines."""
 
 
 class File:
@@ -177,16 +150,12 @@ def converge(files: list[File], patterns: list[str], check_mode: bool) -> dict[s
     }
 
 
-def main() -> None:
-    module = Module(OPTIONS, supports_check_mode=True)
+def answer(request: str) -> None:
+    """Print the result for the options in `request`, which is JSON."""
+    options = json.loads(request)
     os.umask(0o022)
-    files = [File(options) for options in module.params["files"]]
     try:
-        result = converge(files, module.params["remove"], module.check_mode)
+        result = converge([File(each) for each in options["files"]], options["remove"], options["check_mode"])
     except OSError as error:
-        module.fail_json(msg=str(error))
-    module.exit_json(**result)
-
-
-if __name__ == "__main__":
-    main()
+        result = {"failed": True, "msg": str(error)}
+    print(json.dumps(result))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import datetime
 
@@ -24,6 +25,9 @@ from provisioner.session.reporter import Reporter
 from provisioner.session.session import Session
 from provisioner.state.folder import Folder
 from provisioner.waiting import Deadline
+
+# libvirt answers five requests of one connection at a time.
+BOOTS_AT_ONCE = 4
 
 
 def check_startable(
@@ -88,7 +92,8 @@ def power_on(session: Session, nodes: Sequence[SeenNode]) -> dict[str, datetime]
     off = [node for node in nodes if not node.has_memory]
     for node in off:
         session.report.say("starting", node.record.name)
-        domains.boot(node.uuid)
+    with ThreadPoolExecutor(BOOTS_AT_ONCE) as pool:
+        list(pool.map(domains.boot, [node.uuid for node in off]))
     return {node.record.name: began for node in (*lost, *off)}
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from provisioner.cluster.stored import refuse_half_restored
 from provisioner.errors import ConfigError, ConflictError
-from provisioner.guest import ansible
+from provisioner.guest.playbooks import ansible
 from provisioner.plan.model.records import ClusterRecord
 from provisioner.plan.model.seen import SeenCluster
 from provisioner.session import locks

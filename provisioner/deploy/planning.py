@@ -13,8 +13,8 @@ from provisioner.config import ClusterSpec
 from provisioner.deploy import charts, folders
 from provisioner.deploy.options import Options
 from provisioner.errors import ConfigError, RefusedError
-from provisioner.guest import ansible
-from provisioner.guest.recipe import recipe_version
+from provisioner.guest.playbooks import ansible
+from provisioner.guest.playbooks.recipe import recipe_version
 from provisioner.host import forwarders
 from provisioner.host.servers import Servers
 from provisioner.images import sources

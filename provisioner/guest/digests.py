@@ -13,7 +13,7 @@ from collections.abc import Mapping
 import jinja2
 
 from provisioner.guest import registries, variables
-from provisioner.guest.ansible import PLAYBOOKS
+from provisioner.guest.playbooks.ansible import PLAYBOOKS
 from provisioner.plan.cluster import Plan
 from provisioner.plan.nodes import Node
 

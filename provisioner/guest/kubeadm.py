@@ -28,6 +28,8 @@ _JOINED_LISTS = {"certSANs", "ignorePreflightErrors", "skipPhases", "taints"}
 # The host issues the kubelet's certificate, so kubeadm need neither make one nor restart the kubelet for it.
 _DONE_BY_HOST = ("kubeconfig/kubelet", "kubelet-finalize")
 _DONE_BY_FIRST_FOUNDER = ("upload-config/kubeadm", "bootstrap-token", "addon", "show-join-command")
+# Each of forty controllers gets its credentials with three requests. At the default rate, that takes 5 s.
+_CONTROLLERS_RATE = {"kube-api-qps": "100", "kube-api-burst": "200"}
 
 
 def configuration(plan: Plan, node: Node) -> list[Document]:
@@ -312,7 +314,7 @@ def _cluster(plan: Plan, etcd_arguments: Mapping[str, str]) -> Document:
             **component({**verification, **tuning.api_server_args}),
             "certSANs": [f"api.{plan.record.dns_zone}", *map(str, spec.network.extra_sans), *exposed],
         },
-        "controllerManager": component({**tuning.election_args, **allocation}),
+        "controllerManager": component({**tuning.election_args, **allocation, **_CONTROLLERS_RATE}),
         "scheduler": component(tuning.election_args),
         "etcd": {"local": component({**tuning.etcd_args, **etcd_arguments})},
         # An RSA key takes a hundred times as long to make, and a node needs a dozen.

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from provisioner.config import ClusterSpec
 from provisioner.config.distributions import DISTRIBUTIONS, Distribution
 from provisioner.guest import kubeadm, registries
-from provisioner.guest.recipe import recipe_version
+from provisioner.guest.playbooks.recipe import recipe_version
 from provisioner.guest.seed import INTERFACE
 from provisioner.plan.cluster import Plan
 from provisioner.plan.membership import Leaver
@@ -35,6 +35,7 @@ def of_node(plan: Plan, node: Node, mirror: str | None, ca: str) -> Variables:
     if node.role.in_kubernetes and plan.spec.network.cni == "builtin":
         variables["pod_network_node_range"] = str(node.pods)
         variables["pod_network_cluster_range"] = str(plan.spec.network.pods)
+        variables["pod_network_service_range"] = str(plan.spec.network.services)
     if node.role is plan.layout.balancer:
         variables |= load_balancer(plan, node) | {"load_balancer_ca": ca}
     return variables

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO
 
 from provisioner.errors import CapacityError, ConfigError, NotFoundError
-from provisioner.guest.recipe import recipe_version
+from provisioner.guest.playbooks.recipe import recipe_version
 from provisioner.hypervisor import images
 from provisioner.hypervisor.storage import Pool
 from provisioner.images import image_cache

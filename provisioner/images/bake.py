@@ -5,7 +5,7 @@ from __future__ import annotations
 from provisioner.clock import now
 from provisioner.config import ClusterSpec
 from provisioner.downloads.releases import VERSIONS
-from provisioner.guest.recipe import recipe_version
+from provisioner.guest.playbooks.recipe import recipe_version
 from provisioner.host import dns_port
 from provisioner.hypervisor import images
 from provisioner.hypervisor.storage import Pool

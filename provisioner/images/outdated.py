@@ -9,7 +9,7 @@ from pathlib import Path
 
 from provisioner.config.distributions import DISTRIBUTIONS
 from provisioner.downloads.releases import VERSIONS
-from provisioner.guest.recipe import recipe_version
+from provisioner.guest.playbooks.recipe import recipe_version
 from provisioner.plan.images import newest_fit, why_outdated
 from provisioner.plan.model.records import Image
 

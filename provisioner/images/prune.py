@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import SerializerFunctionWrapHandler, model_serializer
 
-from provisioner.guest.recipe import recipe_version
+from provisioner.guest.playbooks.recipe import recipe_version
 from provisioner.hypervisor import images
 from provisioner.images import archives, image_cache, outdated
 from provisioner.plan.images import newest_fit

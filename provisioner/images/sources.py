@@ -9,7 +9,7 @@ from provisioner.config import CustomImage
 from provisioner.config.distributions import DISTRIBUTIONS, Distribution
 from provisioner.downloads import Artifact, Downloader, Source, file_digest, node_sources, resolve_kubernetes
 from provisioner.errors import ConfigError
-from provisioner.guest.recipe import recipe_version
+from provisioner.guest.playbooks.recipe import recipe_version
 from provisioner.plan.images import image_digest
 from provisioner.session.session import Session
 

@@ -25,7 +25,7 @@ from provisioner.deploy.phases.machines import MACHINES
 from provisioner.deploy.phases.network import NETWORK
 from provisioner.deploy.phases.ready import READY
 from provisioner.guest import seed
-from provisioner.guest.recipe import recipe_version
+from provisioner.guest.playbooks.recipe import recipe_version
 from provisioner.host.settings import load_settings
 from provisioner.hypervisor import images
 from provisioner.images import builder, image_cache, prune, sources

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import provisioner
-from provisioner.guest.ansible import PLAYBOOKS
+from provisioner.guest.playbooks.ansible import PLAYBOOKS
 from provisioner.waiting import Deadline
 from tests.support.host import volumes
 from tests.support.programs import PROVISIONER, background, cli, cli_json, eventually, run, virsh

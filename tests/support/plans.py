@@ -6,7 +6,7 @@ from pathlib import Path
 from uuid import UUID
 
 from provisioner import ClusterSpec
-from provisioner.guest.recipe import recipe_version
+from provisioner.guest.playbooks.recipe import recipe_version
 from provisioner.plan import differences
 from provisioner.plan.model import names
 from provisioner.plan.model.records import Image, NodeRecord

@@ -9,7 +9,7 @@ from pathlib import Path
 from provisioner.cluster.remote.vms import Vm
 from provisioner.cluster.remote.waiter import Waiter
 from provisioner.errors import DeadlineError, GuestError
-from provisioner.guest import ansible
+from provisioner.guest.playbooks import ansible
 from provisioner.session.reporter import Reporter
 
 

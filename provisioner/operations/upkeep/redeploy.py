@@ -14,7 +14,7 @@ from provisioner.deploy import runner
 from provisioner.deploy.options import Options
 from provisioner.deploy.runner import Deployment
 from provisioner.errors import ConfigError, ConflictError
-from provisioner.guest.recipe import recipe_version
+from provisioner.guest.playbooks.recipe import recipe_version
 from provisioner.images import sources
 from provisioner.plan import differences
 from provisioner.plan.images import newest_fit, version_fits

@@ -9,7 +9,7 @@ import pytest
 
 from provisioner import ClusterSpec, load
 from provisioner.downloads.releases import VERSIONS
-from provisioner.guest.recipe import recipe_version
+from provisioner.guest.playbooks.recipe import recipe_version
 from provisioner.hypervisor import images, snapshots
 from provisioner.images.outdated import assess
 from provisioner.plan.images import image_digest, newest_fit

@@ -17,7 +17,7 @@ import pytest
 
 from provisioner.cluster.folder_files import GROUPS
 from provisioner.guest import login_files, variables
-from provisioner.guest.ansible import PLAYBOOKS
+from provisioner.guest.playbooks.ansible import PLAYBOOKS
 
 # Set this to the program of another ansible-core, to run the tests under that one.
 ANSIBLE_PLAYBOOK = os.environ.get(

@@ -12,7 +12,8 @@ import pytest
 
 from provisioner import DeadlineError, GuestError
 from provisioner.config.distributions import DISTRIBUTIONS
-from provisioner.guest import ansible, login_files
+from provisioner.guest import login_files
+from provisioner.guest.playbooks import ansible
 from provisioner.plan.tuning import tuning_for
 from provisioner.waiting import Deadline
 from tests.support.programs import HOSTILE, eventually, working_for

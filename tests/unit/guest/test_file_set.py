@@ -4,27 +4,30 @@ import importlib.util
 import json
 import os
 import subprocess
-import sys
 
 import pytest
 
-from provisioner.guest.ansible import PLAYBOOKS
+from provisioner.guest.playbooks.ansible import PLAYBOOKS
+from tests.unit.guest.sandbox import ANSIBLE_PLAYBOOK
 
-SOURCE = PLAYBOOKS / "library/file_set.py"
+
+def load(folder):
+    spec = importlib.util.spec_from_file_location("file_set", PLAYBOOKS / folder / "file_set.py")
+    loaded = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(loaded)
+    return loaded
 
 
 @pytest.fixture
 def module(tmp_path):
-    spec = importlib.util.spec_from_file_location("file_set", SOURCE)
-    loaded = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(loaded)
+    loaded = load("library")
     loaded.PENDING = tmp_path / "pending"
     return loaded
 
 
 @pytest.fixture
 def converge(module, tmp_path):
-    defaults = {name: option.get("default") for name, option in module.FILE_OPTIONS.items()}
+    defaults = {name: option.get("default") for name, option in load("action_plugins").FILE_OPTIONS.items()}
 
     def call(*files, remove=(), check=False):
         entries = [module.File(defaults | {"folder": str(tmp_path)} | file) for file in files]
@@ -119,14 +122,31 @@ def test_patterns_delete_folders_and_do_not_follow_links(converge, tmp_path):
     assert (list((tmp_path / "cache").iterdir()), (tmp_path / "kept/file").exists()) == ([], True)
 
 
-def test_a_file_that_cannot_be_written_is_named(tmp_path):
+@pytest.mark.parametrize(
+    ("file", "cause"),
+    [
+        ({"path": "file/a", "secret": "sesame"}, "File exists: '{folder}/file'"),
+        ({"path": "a", "secret": "sesame", "content": ""}, "mutually exclusive"),
+        ({"path": "a", "secret": "sesame", "mode": "0600"}, "Unsupported parameters"),
+    ],
+)
+def test_under_ansible_a_failure_names_its_cause_and_no_secret(tmp_path, file, cause):
     (tmp_path / "file").touch()
-    arguments = {"ANSIBLE_MODULE_ARGS": {"files": [{"path": f"{tmp_path}/file/a", "secret": "sesame"}]}}
-    done = subprocess.run(
-        [sys.executable, SOURCE], input=json.dumps(arguments), capture_output=True, text=True
+    task = {"file_set": {"files": [file | {"folder": str(tmp_path)}]}}
+    (tmp_path / "play.yml").write_text(
+        json.dumps([{"hosts": "localhost", "gather_facts": False, "tasks": [task]}])
     )
-    result = json.loads(done.stdout)
-    assert f"{tmp_path}/file" in result["msg"]
-    # Under this key, a module of ansible-core 2.22 tells Ansible what to mask. Ansible does not show it.
-    assert result.pop("_ansible_new_secrets", ["sesame"]) == ["sesame"]
-    assert "sesame" not in json.dumps(result)
+    environment = {
+        "PATH": os.defpath,
+        "HOME": str(tmp_path),
+        "LC_ALL": "C.UTF-8",
+        "ANSIBLE_ACTION_PLUGINS": str(PLAYBOOKS / "action_plugins"),
+        "ANSIBLE_LIBRARY": str(PLAYBOOKS / "library"),
+    }
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    done = subprocess.run(
+        [ANSIBLE_PLAYBOOK, "-vvv", "play.yml"], cwd=tmp_path, env=environment, text=True, **streams
+    )
+    failure = done.stdout[done.stdout.index("fatal: ") :]
+    assert cause.format(folder=tmp_path) in failure
+    assert "sesame" not in failure

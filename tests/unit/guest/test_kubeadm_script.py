@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from provisioner.guest import probes
-from provisioner.guest.ansible import PLAYBOOKS
+from provisioner.guest.playbooks.ansible import PLAYBOOKS
 
 SLOW = "request canceled (Client.Timeout exceeded while awaiting headers)"
 KUBEADM = """

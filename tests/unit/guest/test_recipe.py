@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from provisioner.guest.ansible import PLAYBOOKS
-from provisioner.guest.recipe import baked_from, recipe_version
+from provisioner.guest.playbooks.ansible import PLAYBOOKS
+from provisioner.guest.playbooks.recipe import baked_from, recipe_version
 
 
 @pytest.mark.parametrize(
@@ -13,6 +13,7 @@ from provisioner.guest.recipe import baked_from, recipe_version
     [
         ("bake.yml", True),
         ("library/file_set.py", True),
+        ("action_plugins/file_set.py", True),
         ("roles/packages/tasks/apt.yml", True),
         ("roles/containerd/templates/config.toml.j2", True),
         ("roles/kubeadm/files/kubeadm.sh", True),

@@ -11,7 +11,7 @@ import pytest
 from provisioner.cli import views
 from provisioner.deploy.phases.image import get_image
 from provisioner.downloads.releases import VERSIONS
-from provisioner.guest.recipe import recipe_version
+from provisioner.guest.playbooks.recipe import recipe_version
 from provisioner.hypervisor import images
 from provisioner.images.outdated import assess
 from provisioner.plan.images import newest_fit

@@ -7,6 +7,7 @@ argument_specs:
       pod_network_cluster_range:
         description: The addresses of all pods. Traffic to any other address is masqueraded.
         type: str
+      pod_network_service_range: {description: The addresses of all Services., type: str}
   install:
     short_description: Install the CNI plugins in a builder
     options:

@@ -6,12 +6,12 @@ import hashlib
 from functools import cache
 from pathlib import Path
 
-from provisioner.guest.ansible import PLAYBOOKS
+from provisioner.guest.playbooks.ansible import PLAYBOOKS
 
 # A node's own files and the upgrade are left out, so that changing them makes nobody bake again.
 _BAKE = (
     "bake.yml",
-    "library/*.py",
+    "*/file_set.py",
     "roles/builder/*/*",
     "roles/trust/*/*",
     "roles/node_image/tasks/*",

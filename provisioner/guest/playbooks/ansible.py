@@ -19,10 +19,10 @@ from typing import Any, TextIO
 
 from provisioner import processes, secrecy
 from provisioner.errors import GuestError
-from provisioner.guest.turns import Turns
+from provisioner.guest.playbooks.turns import Turns
 from provisioner.waiting import Deadline
 
-_PACKAGE = Path(__file__).resolve().parent.parent
+_PACKAGE = Path(__file__).resolve().parents[2]
 # Inside the package in a wheel, and beside it in a checkout.
 PLAYBOOKS = _PACKAGE / "playbooks" if (_PACKAGE / "playbooks").is_dir() else _PACKAGE.parent / "playbooks"
 # ansible-runner writes its environment to a file, and the user's own ANSIBLE_* settings are for other work.
