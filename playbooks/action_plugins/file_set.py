@@ -1,6 +1,6 @@
 """Checks the options of the module file_set, and sends it to the node as a plain script.
 
-The usual way sends Ansible's own library with it. Compiling that takes the node five times as long as the rest.
+The usual way sends Ansible's own library with it. Compiling that would take most of the node's time.
 """
 
 from __future__ import annotations

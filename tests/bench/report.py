@@ -25,10 +25,11 @@ RATIOS = (
 
 @dataclass
 class Figures:
-    """`phases` has each command's costs. `others` has a title, a value and the most that it should be."""
+    """`phases` and `owners` have each command's costs. `others` has a title, a value and its target."""
 
     seconds: dict = field(default_factory=dict)
     phases: dict = field(default_factory=dict)
+    owners: dict = field(default_factory=dict)
     others: list = field(default_factory=list)
 
     @contextmanager
@@ -44,6 +45,7 @@ class Figures:
         middle = timing.median(timings)
         self.seconds[name] = round(middle.total.wall, 1)
         self.phases[name] = {"all": middle.total, **middle.phases}
+        self.owners[name] = middle.owners
         if own_process:
             self.note(f"{name}: the process's peak memory, MiB", middle.peak / MIB, 200)
         print(f"{name}: {', '.join(f'{t.total.wall:.1f}' for t in timings)} s", file=sys.stderr, flush=True)
@@ -62,6 +64,10 @@ def table(figures):
     for name, phases in figures.phases.items():
         costs = (f"{phase} {cost.wall:.1f} ({cost.cpu:.1f})" for phase, cost in phases.items())
         lines.append(f"{name}: {', '.join(costs)}")
+    if figures.owners:
+        lines.append("Whose work the CPU time is, in seconds:")
+    for name, owners in figures.owners.items():
+        lines.append(f"{name}: {', '.join(f'{owner} {cpu:.1f}' for owner, cpu in owners.items() if cpu)}")
     return "\n".join(lines)
 
 

@@ -9,6 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.bench import profile
+
 PHASE = re.compile(r"^\[[ \d]+:\d\d\] \S+: ([a-z-]+) \(.*\)$")
 # Python's start, and all else that comes before the first phase.
 START = "start"
@@ -24,14 +26,19 @@ class Cost:
 
 @dataclass(frozen=True)
 class Timing:
-    """`peak` is the most memory that the command's own process has held, in bytes."""
+    """`peak` is the most memory that the command's own process has held, in bytes.
+
+    `owners` has the CPU time again, by whose work it was.
+    """
 
     total: Cost
     phases: dict
     peak: int
+    owners: dict
 
 
 def measure(*command, **options):
+    before = profile.so_far(_now().cpu)
     marks, peak, output = [(START, _now())], 0, []
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
     with subprocess.Popen(list(map(str, command)), text=True, **streams, **options) as process:
@@ -46,7 +53,8 @@ def measure(*command, **options):
     for (name, began), (_, ended) in zip(marks, [*marks[1:], (None, end)], strict=True):
         earlier = phases.get(name, Cost())
         phases[name] = Cost(earlier.wall + ended.wall - began.wall, earlier.cpu + ended.cpu - began.cpu)
-    return Timing(Cost(end.wall - marks[0][1].wall, end.cpu - marks[0][1].cpu), phases, peak)
+    owners = {name: seconds - before[name] for name, seconds in profile.so_far(end.cpu).items()}
+    return Timing(Cost(end.wall - marks[0][1].wall, end.cpu - marks[0][1].cpu), phases, peak, owners)
 
 
 def median(timings):
@@ -57,7 +65,8 @@ def median(timings):
 
     names = dict.fromkeys(name for timing in timings for name in timing.phases)
     phases = {name: of([timing.phases.get(name, Cost()) for timing in timings]) for name in names}
-    return Timing(of([timing.total for timing in timings]), phases, max(timing.peak for timing in timings))
+    owners = {name: statistics.median(t.owners[name] for t in timings) for name in timings[0].owners}
+    return Timing(of([t.total for t in timings]), phases, max(t.peak for t in timings), owners)
 
 
 def kib(text, key):

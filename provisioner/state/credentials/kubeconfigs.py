@@ -41,8 +41,7 @@ def install(record: ClusterRecord, source: Path) -> Path:
 
 
 def installed(record: ClusterRecord) -> Path | None:
-    """Return the path of this cluster's copy in
-        /.kube, or None if there is none.
+    """Return the path of this cluster's copy in ~/.kube, or None if there is none.
 
     The content decides, because two clusters can have the same file name: `a-b` in the domain `c`, and `a` in
     the domain `b-c`.
@@ -62,9 +61,7 @@ def installed(record: ClusterRecord) -> Path | None:
 
 
 def refresh(record: ClusterRecord) -> bool:
-    """Update the exposed kubeconfig and the copy in
-    /.kube. Returns whether the exposed one changed.
-    """
+    """Update the exposed kubeconfig and the copy in ~/.kube. Returns whether the exposed one changed."""
     folder, changed = Folder(record.folder), write_exposed(record)
     if path := installed(record):
         text = path.read_text()

@@ -1,0 +1,42 @@
+"""Says whose work the CPU time is. The parts of a native node are told apart by their cgroups."""
+
+import os
+import resource
+from pathlib import Path
+
+from tests.lab.labkit.native import cgroups
+
+# The pods are etcd, the control plane, kube-proxy and CoreDNS. All that a deploy does on a node is in a login,
+# except kubeadm, whose unit counts with the node's system.
+UNITS = {
+    "pods": "kubepods.slice",
+    "kubelet": "system.slice/kubelet.service",
+    "containerd": "system.slice/containerd.service",
+    "logins": "user.slice",
+}
+SYSTEM = "the nodes' systems"
+COMMAND = "the command and Ansible"
+REST = "the rest of the host"
+
+
+def so_far(total):
+    """Return the seconds that each has used. `total` is what the whole machine has."""
+    nodes = _native_nodes()
+    used = {name: sum(_seconds(node / unit) for node in nodes) for name, unit in UNITS.items()}
+    used[SYSTEM] = sum(map(_seconds, nodes)) - sum(used.values())
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    used[COMMAND] = children.ru_utime + children.ru_stime
+    return used | {REST: total - sum(used.values())}
+
+
+def _native_nodes():
+    if not (lab := os.environ.get("PROVISIONER_LAB")):
+        return []
+    mounts = (line.split() for line in Path("/proc/mounts").read_text().splitlines())
+    roots = [Path(path) for _, path, kind, *_ in mounts if kind == "cgroup2"]
+    return [node for root in roots[:1] for node in root.rglob(f"{cgroups.prefix(Path(lab))}*")]
+
+
+def _seconds(cgroup):
+    """The first line of cpu.stat is `usage_usec`."""
+    return int((cgroup / "cpu.stat").read_text().split()[1]) / 1e6 if cgroup.exists() else 0.0
