@@ -317,8 +317,7 @@ def _cluster(plan: Plan, etcd_arguments: Mapping[str, str]) -> Document:
         "controllerManager": component({**tuning.election_args, **allocation, **_CONTROLLERS_RATE}),
         "scheduler": component(tuning.election_args),
         "etcd": {"local": component({**tuning.etcd_args, **etcd_arguments})},
-        # An RSA key takes a hundred times as long to make, and a node needs a dozen.
-        "encryptionAlgorithm": "ECDSA-P256",
+        "encryptionAlgorithm": tuning.key_algorithm,
     }
 
 

@@ -19,12 +19,13 @@ class Tuning:
     shutdown: int
     request: int
     poll: float
-    crash_poll: float
     drain: int
     addon: int
     balancer_check: int
     advert: int
     max_cpus: int | None = None
+    # An RSA key, kubeadm's default, takes a hundred times as long to make, and a node needs a dozen.
+    key_algorithm: str | None = "ECDSA-P256"
     timer_slack: str | None = None
     time_slice_ns: int | None = None
     code_caches: Mapping[Role, int] = field(default_factory=dict)
@@ -40,6 +41,7 @@ class Tuning:
     key_exchange: str | None = None
     linger: bool = False
     boot_poll: float = 1.0
+    crash_poll: float = 4.0
 
 
 _NORMAL = Tuning(
@@ -50,7 +52,6 @@ _NORMAL = Tuning(
     shutdown=180,
     request=15,
     poll=0.2,
-    crash_poll=4,
     drain=300,
     addon=600,
     balancer_check=2,

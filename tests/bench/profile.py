@@ -6,8 +6,8 @@ from pathlib import Path
 
 from tests.lab.labkit.native import cgroups
 
-# The pods are etcd, the control plane, kube-proxy and CoreDNS. All that a deploy does on a node is in a login,
-# except kubeadm, whose unit counts with the node's system.
+# The pods are etcd, the control plane, kube-proxy and CoreDNS. A deploy does all its work on a node in
+# logins, except kubeadm, whose unit counts with the node's system.
 UNITS = {
     "pods": "kubepods.slice",
     "kubelet": "system.slice/kubelet.service",

@@ -105,8 +105,15 @@ CASES = [
         {"node": None, "path": "/ca.crt", "subject": "CN=a", "expires": WHEN_JSON, "authority": True},
     ),
     (
-        p.Snapshot("clean", WHEN, True, False, ("cp1",)),
-        {"label": "clean", "created": WHEN_JSON, "whole": True, "memory": False, "nodes": ["cp1"]},
+        p.Snapshot("clean", WHEN, True, False, ("cp1",), 512),
+        {
+            "label": "clean",
+            "created": WHEN_JSON,
+            "whole": True,
+            "memory": False,
+            "nodes": ["cp1"],
+            "size": 512,
+        },
     ),
 ]
 

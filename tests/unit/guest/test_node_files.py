@@ -73,7 +73,8 @@ def test_free_text_stays_text():
 
 def test_without_a_pod_network_ranges_are_left_to_kubernetes():
     found = plan(network={"cni": "none"})
-    assert documents(found)["ClusterConfiguration"]["controllerManager"]["extraArgs"] == []
+    flags = documents(found)["ClusterConfiguration"]["controllerManager"]["extraArgs"]
+    assert [flag["name"] for flag in flags] == ["kube-api-qps", "kube-api-burst"]
     assert "pod_network_node_range" not in variables.of_node(found, found.nodes[0], None, "")
 
 
