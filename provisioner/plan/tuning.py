@@ -24,8 +24,7 @@ class Tuning:
     balancer_check: int
     advert: int
     max_cpus: int | None = None
-    # An RSA key, kubeadm's default, takes a hundred times as long to make, and a node needs a dozen.
-    key_algorithm: str | None = "ECDSA-P256"
+    key_algorithm: str | None = None
     timer_slack: str | None = None
     time_slice_ns: int | None = None
     code_caches: Mapping[Role, int] = field(default_factory=dict)
@@ -44,6 +43,9 @@ class Tuning:
     crash_poll: float = 4.0
 
 
+# An RSA key, kubeadm's default, takes a hundred times as long to make, and a node needs a dozen.
+_KEY_ALGORITHM = "ECDSA-P256"
+
 _NORMAL = Tuning(
     boot=300,
     bake=1800,
@@ -56,6 +58,7 @@ _NORMAL = Tuning(
     addon=600,
     balancer_check=2,
     advert=1,
+    key_algorithm=_KEY_ALGORITHM,
     boot_poll=0.1,
 )
 
@@ -73,6 +76,7 @@ _SLOW = Tuning(
     addon=1200,
     balancer_check=10,
     advert=3,
+    key_algorithm=_KEY_ALGORITHM,
     election_args={
         "leader-elect-lease-duration": "120s",
         "leader-elect-renew-deadline": "100s",
