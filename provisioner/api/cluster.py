@@ -362,7 +362,7 @@ class Cluster:
         """Bring a suspended cluster back as it was, and return once it is Ready.
 
         Args:
-            boot: Drop the saved memory, and boot the nodes from their disks as after a power cut.
+            boot: Drop the saved memory, and boot all nodes from their disks as after a power cut.
             overcommit: Go on even if the host is short of memory.
             on_event: Called with each `Event`, possibly from another thread.
             timeout: The seconds allowed. By default, each step but a wait for a lock has its own limit.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import datetime
 
@@ -25,9 +24,6 @@ from provisioner.session.reporter import Reporter
 from provisioner.session.session import Session
 from provisioner.state.folder import Folder
 from provisioner.waiting import Deadline
-
-# libvirt answers five requests of one connection at a time.
-BOOTS_AT_ONCE = 4
 
 
 def check_startable(
@@ -92,8 +88,7 @@ def power_on(session: Session, nodes: Sequence[SeenNode]) -> dict[str, datetime]
     off = [node for node in nodes if not node.has_memory]
     for node in off:
         session.report.say("starting", node.record.name)
-    with ThreadPoolExecutor(BOOTS_AT_ONCE) as pool:
-        list(pool.map(domains.boot, [node.uuid for node in off]))
+    suspension.together(off, lambda node: domains.boot(node.uuid))
     return {node.record.name: began for node in (*lost, *off)}
 
 

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
-from provisioner.cluster import etcd_members, key_recovery
+from provisioner.cluster import etcd_members, key_recovery, suspension
 from provisioner.cluster.health import status
 from provisioner.cluster.remote.vms import vms_of
 from provisioner.config import ClusterSpec
@@ -43,6 +43,7 @@ def prepare(session: Session, spec: ClusterSpec, options: Options) -> Iterator[R
             stack.enter_context(_leaving_nothing_if_refused(run))
             # Whoever held the lock before may have changed everything.
             run.replan()
+            _await_saves(run)
             _recover_keys(run)
             refuse_losing_quorum(run)
             _refuse_unhealthy_upgrade(run)
@@ -66,6 +67,12 @@ def _fetch_charts(run: Run) -> None:
     if run.options.addons:
         for release in charts.due(run.plan.releases, run.state().addons):
             run.charts.get(release)
+
+
+def _await_saves(run: Run) -> None:
+    cluster = run.plan.cluster
+    if cluster and suspension.settled(run.session, cluster) != cluster:
+        run.replan()
 
 
 def _recover_keys(run: Run) -> None:

@@ -37,6 +37,7 @@ def ask():
     reply = answered[-1].recv(512)
     if len(reply) < 12 or reply[3] & 15 or reply[6:8] == bytes(2):
         return f"the cluster's DNS does not know {name}"
+    links.clear()  # The answer to any other query must not count in a later wait.
     return "boot " + open("/proc/sys/kernel/random/boot_id").read().strip()
 for _ in sys.stdin:
     try:

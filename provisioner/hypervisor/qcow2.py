@@ -6,6 +6,7 @@ that leads through second-level tables to clusters of data. Saved memory is data
 
 from __future__ import annotations
 
+import math
 import struct
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -16,15 +17,17 @@ Read = Callable[[int, int], bytes]
 # The offset of a first-level table, and the number of its entries.
 Table = tuple[int, int]
 
-_HEADER = struct.Struct(">20xI12xIQ12xIQ")
+_HEADER = struct.Struct(">20xIQ4xIQ12xIQ")
 _SNAPSHOT = struct.Struct(">QIHH20xI")
 _OFFSET_BITS = (1 << 56) - 512
 
 
 def snapshot_sizes(read: Read) -> dict[str, int]:
     """Return, by each snapshot's name, the bytes that it shares neither with the disk nor with another."""
-    cluster_bits, entries, offset, count, first = _HEADER.unpack(read(0, _HEADER.size))
+    cluster_bits, size, entries, offset, count, first = _HEADER.unpack(read(0, _HEADER.size))
     cluster = 1 << cluster_bits
+    # Just after a snapshot is made or restored, the present disk's table still leads to the memory too.
+    entries = min(entries, math.ceil(size / (cluster * cluster // 8)))
 
     @cache
     def targets(offset: int, entries: int) -> set[int]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import datetime
 from pathlib import Path
 
-from provisioner.kube.https import Https, Object
+from provisioner.kube.https import ApiError, Https, Object
 from provisioner.reach import DIRECT, Reach
 
 NODES = "/api/v1/nodes"
@@ -53,6 +53,15 @@ class Kube(Https):
 
     def patch(self, path: str, body: Object) -> None:
         self._request("PATCH", path, json=body, headers={"Content-Type": "application/merge-patch+json"})
+
+    def would_patch(self, path: str, body: Object) -> bool:
+        """Whether the patch passes every webhook and policy. Nothing is changed."""
+        headers = {"Content-Type": "application/merge-patch+json"}
+        try:
+            self._request("PATCH", path, json=body, headers=headers, params={"dryRun": "All"})
+        except ApiError:
+            return False
+        return True
 
     def apply(self, path: str, text: str) -> Object:
         """Server-side apply of YAML. Returns the object, or the Status that says what is wrong with it."""

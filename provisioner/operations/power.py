@@ -24,7 +24,7 @@ def start(session: Session, name: str, only: NodeSelector, *, overcommit: bool) 
 
 def stop(session: Session, name: str, only: NodeSelector) -> None:
     with locks.holding(session, name, "stop", partly=True) as held:
-        cluster = held.cluster
+        cluster = suspension.settled(session, held.cluster)
         chosen = select_nodes(cluster, only)
         nodes = vms_of([node for node in chosen if node.power is not Power.OFF])
         stored.refuse_half_restored(Folder(cluster.record.folder), name)

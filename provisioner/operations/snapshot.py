@@ -96,7 +96,7 @@ def create(session: Session, name: str, label: str, *, overwrite: bool) -> Snaps
             f"{label!r} cannot be a label", hint="use up to 63 letters, digits, dots, dashes and underscores"
         )
     with locks.holding(session, name, "snapshot create") as held:
-        cluster, folder, lock = _with_folder(held)
+        cluster, folder, lock = _with_folder(session, held)
         stored.refuse_unfinished(cluster)
         existing = _by_label(_stored(session, cluster))
         old = existing[label].first if label in existing and existing[label].whole else None
@@ -128,7 +128,7 @@ def create(session: Session, name: str, label: str, *, overwrite: bool) -> Snaps
 
 def restore(session: Session, name: str, label: str, *, overcommit: bool) -> None:
     with locks.holding(session, name, "snapshot restore") as held:
-        cluster, folder, _ = _with_folder(held)
+        cluster, folder, _ = _with_folder(session, held)
         every = _by_label(_stored(session, cluster))
         if label not in every:
             raise _unknown(label, every)
@@ -238,11 +238,11 @@ def _sizes(session: Session, cluster: SeenCluster) -> Counter[str] | None:
     return total
 
 
-def _with_folder(held: Held) -> tuple[SeenCluster, Folder, int]:
+def _with_folder(session: Session, held: Held) -> tuple[SeenCluster, Folder, int]:
     folder = Folder(held.cluster.record.folder)
     if held.lock is None:
         raise folder.fault(held.cluster.record.uuid)
-    return held.cluster, folder, held.lock
+    return suspension.settled(session, held.cluster), folder, held.lock
 
 
 def _check_space(session: Session, cluster: SeenCluster, nodes: Sequence[SeenNode]) -> None:

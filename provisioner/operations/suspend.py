@@ -35,11 +35,14 @@ def suspend(session: Session, name: str) -> None:
 
 
 def resume(session: Session, name: str, *, boot: bool, overcommit: bool) -> None:
-    """A node that was off when the cluster was suspended stays off."""
+    """A node that was off when the cluster was suspended stays off.
+
+    With `boot` it does not, as nothing would tell it from the others if this command had to be repeated.
+    """
     with locks.holding(session, name, "resume") as held:
         cluster = suspension.settled(session, held.cluster)
         stored.refuse_unfinished(cluster)
-        nodes = [node for node in cluster.nodes if node.has_memory]
+        nodes = [node for node in cluster.nodes if boot or node.has_memory]
         if not nodes:
             raise RefusedError(
                 "the cluster is stopped, and has no saved memory", hint=f"`provisioner start {name}` boots it"
@@ -49,6 +52,7 @@ def resume(session: Session, name: str, *, boot: bool, overcommit: bool) -> None
             for node in nodes:
                 session.hypervisor.saved_memory.forget(node.uuid)
             nodes = [replace(node, suspended=False) for node in nodes]
+        power.restore_autostart(session.hypervisor.domains, cluster, cluster.nodes)
         power.start(session, cluster, nodes, "resume")
 
 

@@ -217,19 +217,36 @@ def test_deploy_changes_labels_and_taints_and_leaves_those_of_others(cluster):
     eventually(lambda: marks()[1] == [], "the taint is gone")
 
 
-def test_a_request_that_a_policy_denies_is_not_made_again_and_again(cluster):
-    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["nodes"]}
-    check = {
-        "expression": "!('denied' in object.metadata.labels)",
-        "message": "not here",
-        "reason": "Forbidden",
-    }
+def allow_only(cluster, expression, group, resource):
+    """Have a policy deny every other update of that resource."""
+    rule = {"apiGroups": [group], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": [resource]}
+    check = {"expression": expression, "message": "not here", "reason": "Forbidden"}
     specs = {
         "ValidatingAdmissionPolicy": {"matchConstraints": {"resourceRules": [rule]}, "validations": [check]},
         "ValidatingAdmissionPolicyBinding": {"policyName": "strict", "validationActions": ["Deny"]},
     }
     head = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": "strict"}}
     cluster.create(*(head | {"kind": kind, "spec": spec} for kind, spec in specs.items()))
+
+
+def test_a_kubelet_that_cannot_renew_its_lease_is_not_ready_although_it_reaches_the_api(cluster):
+    def renew(year, *flags):
+        patch = json.dumps({"spec": {"renewTime": f"{year}-01-01T00:00:00.000000Z"}})
+        return cluster.kubectl(
+            "patch", "-n", "kube-node-lease", "lease/worker1", "-p", patch, *flags, status=None
+        )
+
+    old = "object.metadata.name != 'worker1' || string(object.spec.renewTime).startsWith('2000')"
+    allow_only(cluster, old, "coordination.k8s.io", "leases")
+    eventually(lambda: not renew(2001, "--dry-run=server"), "the policy is in force")
+    assert renew(2000)
+    assert cluster.status()["notes"] == ["worker1 is not Ready"]
+    cluster.kubectl("delete", "validatingadmissionpolicybinding,validatingadmissionpolicy", "strict")
+    cluster.cli("status", cluster.name, "--wait")
+
+
+def test_a_request_that_a_policy_denies_is_not_made_again_and_again(cluster):
+    allow_only(cluster, "!('denied' in object.metadata.labels)", "", "nodes")
     trial = ["label", "node", "worker1", "denied=1", "--dry-run=server"]
     eventually(lambda: not cluster.kubectl(*trial, status=None), "the policy is in force")
 

@@ -3,6 +3,7 @@
 import os
 import signal
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import libvirt
@@ -114,9 +115,15 @@ def test_a_suspend_that_fails_half_way_can_be_finished_or_undone(cluster, monkey
     assert states() == [state, state]
 
 
-@pytest.mark.parametrize(("verb", "state"), [("suspend", "shut off"), ("resume", "running")])
-def test_a_save_that_libvirt_goes_on_with_is_waited_for(cluster, verb, state):
+@pytest.mark.parametrize("verb", ["suspend", "resume", "restore", "deploy"])
+def test_a_save_that_libvirt_goes_on_with_is_waited_for(cluster, host, spec, verb):
     """A killed command leaves such a save. This one's writer is stopped until the next has noticed it."""
+    others = {
+        "restore": partial(cluster.restore_snapshot, "before"),
+        "deploy": partial(host.deploy, spec("nap", workers=1, autostart=True)),
+    }
+    if verb == "restore":
+        cluster.create_snapshot("before")
     with background(*PROVISIONER, "suspend", "nap") as job:
         writer = Deadline().within(60).wait_for(lambda: next(iter(writers()), Pending("no save")), 0.001)
         os.kill(writer, signal.SIGSTOP)
@@ -126,8 +133,10 @@ def test_a_save_that_libvirt_goes_on_with_is_waited_for(cluster, verb, state):
         if "still saving" in event.message:
             os.kill(writer, signal.SIGCONT)
 
-    getattr(cluster, verb)(on_event=let_go)
-    assert states() == [state, state]
+    (others.get(verb) or getattr(cluster, verb))(on_event=let_go)
+    assert (states(), saved()) == (
+        (["shut off"] * 2, list(VMS)) if verb == "suspend" else (["running"] * 2, [])
+    )
 
 
 def test_memory_that_cannot_be_loaded_is_kept_and_a_boot_is_offered(cluster):
@@ -141,6 +150,19 @@ def test_memory_that_cannot_be_loaded_is_kept_and_a_boot_is_offered(cluster):
     assert (states(), saved()) == (["paused", "shut off"], ["nap.worker1"])
     cluster.resume(boot=True)
     assert (states(), saved()) == (["running", "running"], [])
+
+
+def test_a_boot_that_fails_after_the_memory_is_dropped_can_be_run_again(cluster, monkeypatch):
+    def fail(_):
+        raise libvirt.libvirtError("no memory")
+
+    cluster.suspend()
+    with monkeypatch.context() as patch:
+        watch(patch, "create", fail)
+        with pytest.raises(provisioner.HypervisorError, match="no memory"):
+            cluster.resume(boot=True)
+    cluster.resume(boot=True)
+    assert states() == ["running", "running"]
 
 
 def test_a_node_whose_damaged_memory_libvirt_drops_is_said_to_boot(cluster):
@@ -159,7 +181,7 @@ def test_a_node_that_was_off_stays_off_and_a_stopped_cluster_is_not_resumed(clus
     cluster.kill("worker1")
     cluster.suspend()
     cluster.resume()
-    assert states() == ["running", "shut off"]
+    assert (states(), autostarting()) == (["running", "shut off"], list(VMS))
     cluster.suspend()
     cluster.kill()
     assert (cluster.status().state, saved(), autostarting()) == ("stopped", [], list(VMS))

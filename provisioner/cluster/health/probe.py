@@ -32,7 +32,7 @@ class Health:
     """The answers to one probe.
 
     Attributes:
-        live: The Node objects whose Lease is fresh, or whose kubelet reaches the API server, by name.
+        live: The Node objects whose Lease is fresh, or whose kubelet is able to renew it, by name.
         fault: Why the API did not answer.
         requests: Kubelets' requests for serving certificates that are still open.
         etcd: The members of etcd.
@@ -132,5 +132,8 @@ def _ask_api(cluster: SeenCluster, api: apiserver.Kube, prove: Callable[[Sequenc
     live = {n: nodes[n] for n, at in renewals.items() if at and now() - apiserver.parse_time(at) < LEASE_LIFE}
     # Just after a resume or a restore, a Lease is as old as the saved memory.
     doubtful = vms_of(n for n in cluster.nodes if n.reachable and n.record.name in nodes.keys() - live.keys())
-    live |= {vm.name: nodes[vm.name] for vm in prove(doubtful)}
+    renewal = {"spec": {"renewTime": f"{now():%Y-%m-%dT%H:%M:%S.%fZ}"}}
+    for vm in prove(doubtful):
+        if api.would_patch(f"{apiserver.leases_path(apiserver.NODE_LEASES)}/{vm.name}", renewal):
+            live[vm.name] = nodes[vm.name]
     return Health(live, requests=tuple(requests))

@@ -40,7 +40,7 @@ def boot(run: Run) -> Changes:
     _prepare_ansible(run)
     awaited = vms_of(node for node in nodes if node in down or not node.record.provisioned)
     booting.wait_for_ssh(guests.shells, guests.waiter, run.report, awaited)
-    resumed = vms_of(node for node in down if node.record.provisioned or node.power is Power.PAUSED)
+    resumed = vms_of(node for node in down if node.record.provisioned or node.has_memory)
     clocks.set_clocks(guests.shells, guests.waiter, resumed)
     if new := vms_of(node for node in nodes if not node.record.provisioned):
         presets = plan.spec.network.cni in PRESETS or any(addon.preset for addon in plan.spec.addons)

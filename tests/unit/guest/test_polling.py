@@ -122,7 +122,7 @@ def test_each_dns_query_is_judged_by_its_own_reply(shell):
         ask()
 
 
-def test_a_lost_dns_query_is_not_waited_for_and_a_late_answer_counts(shell):
+def test_a_lost_dns_query_is_not_waited_for_and_a_late_answer_counts_in_its_own_wait_alone(shell):
     with socket.socket(type=socket.SOCK_DGRAM) as server:
         server.bind((str(LOOPBACK), 0))
         ask = partial(probes.ask_dns, shell, LOOPBACK, "kubernetes.default", 0.05, server.getsockname()[1])
@@ -132,3 +132,6 @@ def test_a_lost_dns_query_is_not_waited_for_and_a_late_answer_counts(shell):
         query, sender = server.recvfrom(512)
         server.sendto(query[:2] + bytes.fromhex("81800001000100000000"), sender)
         assert ask() == Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        server.sendto(query[:2] + bytes.fromhex("81800001000100000000"), server.recvfrom(512)[1])
+        with pytest.raises(GuestError, match="does not answer: timed out"):
+            ask()
