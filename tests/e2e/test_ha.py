@@ -17,7 +17,8 @@ def test_the_default_cluster_has_kubeadms_own_timings(ha, figure):
     assert "--leader-elect=true" in manifests
     stretched = ("leader-elect-", "election-timeout", "heartbeat-interval", "healthcheck-timeout", "GOGC")
     assert [word for word in stretched if word in manifests] == []
-    assert ha.ssh("cp3", "find /etc/kubernetes -path '*/patches/*' 2>/dev/null || :") == ""
+    patches = ha.ssh("cp3", "ls /etc/kubernetes/patches").split()
+    assert patches == ["corednsdeployment.json", "etcd-founders+json.json"]
 
 
 def test_the_default_cluster_can_take_one_failure(ha):
