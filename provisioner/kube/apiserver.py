@@ -55,10 +55,10 @@ class Kube(Https):
         self._request("PATCH", path, json=body, headers={"Content-Type": "application/merge-patch+json"})
 
     def would_patch(self, path: str, body: Object) -> bool:
-        """Whether the patch passes every webhook and policy. Nothing is changed."""
+        """Whether no webhook or policy stops the patch. Nothing is changed, and the object need not exist."""
         headers = {"Content-Type": "application/merge-patch+json"}
         try:
-            self._request("PATCH", path, json=body, headers=headers, params={"dryRun": "All"})
+            self._request("PATCH", path, (404,), json=body, headers=headers, params={"dryRun": "All"})
         except ApiError:
             return False
         return True

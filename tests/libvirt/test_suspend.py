@@ -29,11 +29,11 @@ def states():
 
 
 def saved():
-    return virsh("list", "--all", "--name", "--with-managed-save").split()
+    return sorted(virsh("list", "--all", "--name", "--with-managed-save").split())
 
 
 def autostarting():
-    return virsh("list", "--all", "--name", "--autostart").split()
+    return sorted(virsh("list", "--all", "--name", "--autostart").split())
 
 
 def memory_file(vm):

@@ -130,7 +130,7 @@ def _ask_api(cluster: SeenCluster, api: apiserver.Kube, prove: Callable[[Sequenc
         return Health(fault=error.cause)
     renewals = {name: apiserver.renewed(leases.get(name)) for name in nodes}
     live = {n: nodes[n] for n, at in renewals.items() if at and now() - apiserver.parse_time(at) < LEASE_LIFE}
-    # Just after a resume or a restore, a Lease is as old as the saved memory.
+    # Just after a resume or a restore, a Lease is as old as the saved memory. A new node has none yet.
     doubtful = vms_of(n for n in cluster.nodes if n.reachable and n.record.name in nodes.keys() - live.keys())
     renewal = {"spec": {"renewTime": f"{now():%Y-%m-%dT%H:%M:%S.%fZ}"}}
     for vm in prove(doubtful):
