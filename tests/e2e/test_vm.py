@@ -103,12 +103,11 @@ def test_memory_that_the_guest_frees_goes_back_to_the_host(vm):
 
     assert vm.ssh("cp1", "ls /sys/bus/virtio/drivers/virtio_balloon | grep -c ^virtio") == "1"
     # The guest reports only free blocks of 2 MiB, so the file must not fill the gaps that the cache leaves.
-    vm.ssh("cp1", "sync; sudo sysctl vm.drop_caches=3 vm.compact_memory=1; head -c 400M /dev/zero >/dev/shm/x")
+    vm.ssh(
+        "cp1", "sync; sudo sysctl vm.drop_caches=3 vm.compact_memory=1; head -c 600M /dev/zero >/dev/shm/x"
+    )
     full = resident()
     vm.ssh("cp1", "sudo rm /dev/shm/x")
-    for _ in range(6):
-        print("DEBUG", full, resident(), re.findall(r"^Size: +(\d{7}) kB\n(?:.*\n){2}Rss: +(\d+)", smaps(qemu_processes(vm)[0]), re.M), vm.ssh("cp1", "cat /proc/buddyinfo; free -m"), file=open("/work/logs/balloon", "a"))
-        time.sleep(3)
     eventually(lambda: resident() < full - 200, "the host has the memory back")
 
 
