@@ -2,6 +2,7 @@
 
 import os
 import resource
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from tests.lab.labkit.native import cgroups
@@ -21,20 +22,20 @@ REST = "the rest of the host"
 
 def so_far(total):
     """Return the seconds that each has used. `total` is what the whole machine has."""
-    nodes = _native_nodes()
-    used = {name: sum(_seconds(node / unit) for node in nodes) for name, unit in UNITS.items()}
-    used[SYSTEM] = sum(map(_seconds, nodes)) - sum(used.values())
+    used = {}
+    if (lab := os.environ.get("PROVISIONER_LAB")) and os.geteuid() == 0:
+        # Mounting the cgroups moves a process into namespaces of its own, so another one does it.
+        with ProcessPoolExecutor(1) as pool:
+            used = pool.submit(_of_native_nodes, Path(lab)).result()
     children = resource.getrusage(resource.RUSAGE_CHILDREN)
     used[COMMAND] = children.ru_utime + children.ru_stime
     return used | {REST: total - sum(used.values())}
 
 
-def _native_nodes():
-    if not (lab := os.environ.get("PROVISIONER_LAB")):
-        return []
-    mounts = (line.split() for line in Path("/proc/mounts").read_text().splitlines())
-    roots = [Path(path) for _, path, kind, *_ in mounts if kind == "cgroup2"]
-    return [node for root in roots[:1] for node in root.rglob(f"{cgroups.prefix(Path(lab))}*")]
+def _of_native_nodes(lab):
+    nodes = list(cgroups.mount(lab).glob(f"{cgroups.prefix(lab)}*"))
+    used = {name: sum(_seconds(node / unit) for node in nodes) for name, unit in UNITS.items()}
+    return used | {SYSTEM: sum(map(_seconds, nodes)) - sum(used.values())}
 
 
 def _seconds(cgroup):
