@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Sequence
 from ipaddress import IPv4Address
 
 from provisioner.errors import GuestError
@@ -15,7 +14,6 @@ KUBEADM_DONE = "/var/lib/provisioner/kubeadm-done"
 KUBEADM_LOG = "/var/log/provisioner-kubeadm.log"
 INVITATION = "/run/provisioner-invitation"
 CRASH_LIMIT = 3
-METRICS_PORTS = {"kube-controller-manager": 10257, "kube-scheduler": 10259}
 
 # Python is on every node, where dig and nslookup are not. `_socket` loads in a fraction of `socket`'s time.
 # A query is lost if kube-proxy has no rules yet, so each poll sends a new one and waits only briefly. The
@@ -45,7 +43,6 @@ for _ in sys.stdin:
     except OSError as error:
         print(f"the cluster's DNS does not answer: {error}", flush=True)
 """
-_LEADS = re.compile(r'^leader_election_master_status\{name="([\w-]+)"\} 1$', re.MULTILINE)
 _LIST_POD_LOGS = "while read -r _; do echo /var/log/pods/kube-system_*/*/*.log; done"
 _POD_LOG = re.compile(
     r"(/var/log/pods/kube-system_[^/\s]+/(?:etcd|kube-(?:apiserver|controller-manager|scheduler|proxy)|coredns))"
@@ -83,23 +80,6 @@ def stop_kubeadm(shell: Shell) -> None:
 def invite(shell: Shell) -> None:
     """Allow a control-plane node one try at joining."""
     shell.run(f"touch {INVITATION}", root=True)
-
-
-def leading(shell: Shell, components: Sequence[str], seconds: float) -> set[str]:
-    """Return those of the control plane's `components` that run on this node, and say that they lead.
-
-    Each listens only on the node's loopback, with a certificate of its own making. It answers only after it
-    has asked the API server about the caller.
-    """
-    kubectl = (
-        "/usr/local/bin/kubectl --kubeconfig /etc/kubernetes/admin.conf --insecure-skip-tls-verify"
-        f" --request-timeout {seconds:.1f}s get --raw /metrics"
-    )
-    script = "".join(
-        f"{kubectl} --server https://127.0.0.1:{METRICS_PORTS[name]} | grep ^leader_election_master_status & "
-        for name in components
-    )
-    return set(_LEADS.findall(shell.run(f"{script}wait", root=True)))
 
 
 class CrashWatch:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import logging
+import select
 import shlex
+import socket
 import threading
 import time
 from collections.abc import Iterable, Iterator
@@ -112,6 +114,21 @@ class Shell:
                     output += block
             return bytes(output)
 
+    def forward(self, port: int) -> socket.socket:
+        """Return a socket that leads to a port of the VM's loopback."""
+        with self._reaching():
+            transport = self._transport()
+        # A refusal leaves the connection open, as other threads may be using it.
+        try:
+            channel = transport.open_channel(
+                "direct-tcpip", ("127.0.0.1", port), ("127.0.0.1", 0), timeout=self._timeout
+            )
+        except (paramiko.SSHException, OSError, EOFError) as error:
+            raise GuestError(f"SSH cannot reach the port {port}: {error}", node=self.name) from error
+        near, far = socket.socketpair()
+        threading.Thread(target=_relay, args=(far, channel), daemon=True).start()
+        return near
+
     def set_clock(self) -> None:
         # The time is sent once the guest is waiting for it, as starting sudo may take seconds.
         with self._session('echo; read -r now; date -s "@$now"', root=True) as channel:
@@ -175,3 +192,16 @@ class Shell:
             transport = client.get_transport()
             assert transport is not None
             return transport
+
+
+def _relay(link: socket.socket, channel: paramiko.Channel) -> None:
+    """Copy both ways until either end closes. poll, unlike select, takes any number of a descriptor."""
+    watch = select.poll()
+    watch.register(link, select.POLLIN)
+    watch.register(channel, select.POLLIN)
+    with suppress(OSError, EOFError), link, channel:
+        while True:
+            outward = watch.poll()[0][0] == link.fileno()
+            if not (block := link.recv(1 << 16) if outward else channel.recv(1 << 16)):
+                return
+            (channel if outward else link).sendall(block)

@@ -54,12 +54,10 @@ def warm(folder, figures):
         for node in ("cp1", "worker1"):
             figures.note(f"memory in use in {node}, MiB", _memory_in_use(node) / MIB)
         cli("snapshot", "create", NAME, "--label", "new")
-        with figures.timing("restore"):
-            cli("snapshot", "restore", NAME, "--label", "new")
+        figures.add("restore", [timing.measure(*PROVISIONER, "snapshot", "restore", NAME, "--label", "new")])
         with figures.timing("suspend"):
             cli("suspend", NAME)
-        with figures.timing("resume"):
-            cli("resume", NAME)
+        figures.add("resume", [timing.measure(*PROVISIONER, "resume", NAME)])
         cli("stop", NAME)
         with figures.timing("floor"):
             cli("start", NAME)

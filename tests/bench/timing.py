@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tests.bench import profile
 
-PHASE = re.compile(r"^\[[ \d]+:\d\d\] \S+: ([a-z-]+) \(.*\)$")
+PHASE = re.compile(r"^\[[ \d]+:\d\d\] \S+: ([a-z-]+)( \(.*\))?$")
 # Python's start, and all else that comes before the first phase.
 START = "start"
 

@@ -11,10 +11,9 @@ import pytest
 from cryptography import x509
 
 import provisioner
-from provisioner.cluster.health import kubelets
+from provisioner.cluster.health import kubelets, leaders
 from provisioner.cluster.remote.guests import deployed_guests
 from provisioner.cluster.remote.vms import vms_of
-from provisioner.guest import probes
 from provisioner.host.settings import load_settings
 from provisioner.session.session import open_session
 from tests.e2e.live import SECRET
@@ -131,7 +130,7 @@ def test_all_that_a_worker_has_joined_with_is_good_for_its_own_name_alone(cluste
 
 def test_kubelets_and_leaders_prove_themselves_only_while_they_can_work(cluster):
     """The proofs by which Ready need not wait for a Lease."""
-    components = list(probes.METRICS_PORTS)
+    components = list(leaders.METRICS_PORTS)
     with open_session(load_settings(), cluster.name) as session:
         seen = session.hosts.find(cluster.name)
         with closing(deployed_guests(session, seen)) as guests:
@@ -139,7 +138,9 @@ def test_kubelets_and_leaders_prove_themselves_only_while_they_can_work(cluster)
 
             def proofs(seconds):
                 in_touch = kubelets.in_touch(guests.folder.pki, guests.site, vms, seconds)
-                return in_touch, probes.leading(guests.shells.of(cp1), components, seconds)
+                return in_touch, leaders.leading(
+                    guests.folder.pki, guests.shells.of(cp1), components, seconds
+                )
 
             assert proofs(60) == ({cp1, worker1}, set(components))
             cut = "table inet cut { chain out { type filter hook output priority 0; tcp dport 8443 drop; }; }"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from provisioner.cluster.health import kubelets
+from provisioner.cluster.health import kubelets, leaders
 from provisioner.cluster.remote.guests import Guests
 from provisioner.cluster.remote.shells import Shells
 from provisioner.cluster.remote.vms import Vm
@@ -115,7 +115,7 @@ class Evidence:
     def leaderless(self) -> list[str]:
         """Return the components whose Lease is not renewed, and whose holder does not say that it leads.
 
-        Each holder is asked only once, as that starts a program on its node.
+        Each holder is asked only once, as its metrics are long.
         """
         elected = kubeadm.elected(self.spec.kubeadm)
         unproven = [n for n in elected if n not in self._leading and not self.leader_leases.advanced(n)]
@@ -126,7 +126,9 @@ class Evidence:
         self._asked_holders |= holders
         answers = self.guests.shells.each(
             [vm for vm in self.control_plane if vm.name in questions],
-            lambda shell: probes.leading(shell, questions[shell.name], self._patience),
+            lambda shell: leaders.leading(
+                self.guests.folder.pki, shell, questions[shell.name], self._patience
+            ),
         )
         self._leading.update(*(answer for answer in answers.values() if isinstance(answer, set)))
         return [name for name in unproven if name not in self._leading]

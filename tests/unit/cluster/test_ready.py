@@ -8,10 +8,10 @@ from types import SimpleNamespace
 import pytest
 
 from provisioner import DeadlineError, GuestError
-from provisioner.cluster.health import expiry, kubelets, ready
+from provisioner.cluster.health import expiry, kubelets, leaders, ready
 from provisioner.cluster.health.evidence import Leases
 from provisioner.cluster.remote.vms import vms_of
-from provisioner.guest import balancer, kubeadm, probes
+from provisioner.guest import balancer, kubeadm
 from provisioner.kube import serving
 from provisioner.kube.etcd import EtcdMember
 from provisioner.kube.https import ApiError
@@ -56,7 +56,7 @@ class Cluster:
             raise ApiError("etcd is not running")
         return [EtcdMember("1", "cp1", str(addresses[0]), self.healthy, True, False)]
 
-    def leading(self, shell, components, _):
+    def leading(self, pki, shell, components, _):
         self.leaders_asked.append((shell.name, components))
         return self.answering & set(components)
 
@@ -92,7 +92,7 @@ class Cluster:
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(expiry, "check_not_expired", lambda *_: None)
             patch.setattr(serving, "is_certified", lambda *_: self.certified)
-            patch.setattr(probes, "leading", self.leading)
+            patch.setattr(leaders, "leading", self.leading)
             patch.setattr(kubelets, "in_touch", lambda *a: {vm for vm in a[2] if vm.name in self.answering})
             patch.setattr(balancer, "name_at", lambda *_: "cp1")
             ready.reach(guests, found.spec, vms_of(found.nodes), stopped_at=dict.fromkeys(dead, NOW), new=new)
