@@ -14,7 +14,7 @@ from provisioner.errors import HypervisorError
 from provisioner.hypervisor import qcow2
 from provisioner.hypervisor.calls import Connections, calling, render, unless_gone
 from provisioner.hypervisor.storage import Pool
-from provisioner.plan.model.records import ALTERNATE_SUFFIX, SnapshotPart
+from provisioner.plan.model.records import ALTERNATE_PREFIX, SnapshotPart
 from provisioner.results import Timestamp
 
 VERSION = 1
@@ -84,8 +84,8 @@ def _part(root: ET.Element) -> SnapshotPart | None:
         return None
     name = root.findtext("name", "").removeprefix(PREFIX)
     return SnapshotPart(
-        label=name.removesuffix(ALTERNATE_SUFFIX),
-        alternate=name.endswith(ALTERNATE_SUFFIX),
+        label=name.removeprefix(ALTERNATE_PREFIX),
+        alternate=name.startswith(ALTERNATE_PREFIX),
         id=description.id,
         created=description.created,
         members=description.members,

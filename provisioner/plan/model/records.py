@@ -17,8 +17,8 @@ from provisioner.results import Result, Timestamp
 
 Accel = Literal["kvm", "tcg"]
 Pace = Literal["auto", "normal", "slow"]
-# No label has this character.
-ALTERNATE_SUFFIX = "+"
+# No label begins with this. libvirt puts the name in a job ID of QEMU's, which allows few other signs.
+ALTERNATE_PREFIX = "_"
 
 
 def resolve_pace(accel: Accel, pace: Pace = "auto") -> Pace:
@@ -188,4 +188,4 @@ class SnapshotPart:
 
     @property
     def name(self) -> str:
-        return self.label + ALTERNATE_SUFFIX * self.alternate
+        return ALTERNATE_PREFIX * self.alternate + self.label
