@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import xml.etree.ElementTree as ET
 from collections.abc import Iterator
-from dataclasses import replace
 from uuid import UUID
 
 import libvirt
@@ -224,10 +223,19 @@ def _describe(domain: libvirt.virDomain) -> SeenDomain:
     cluster, node = metadata.from_xml(root)
     # A copy that someone made of a node has our metadata but another UUID, and is not ours.
     if cluster and node and uuid == names.vm_uuid(cluster.uuid, node.name):
-        connected, autostart = _is_connected(root), bool(domain.autostart())
-        seen = SeenNode(name, uuid, power, cpus, memory, cluster, node, connected, files=files)
-        suspended = power is Power.OFF and bool(domain.hasManagedSaveImage())
-        return replace(seen, autostart=autostart, suspended=suspended)
+        return SeenNode(
+            name,
+            uuid,
+            power,
+            cpus,
+            memory,
+            cluster,
+            node,
+            files=files,
+            connected=_is_connected(root),
+            autostart=bool(domain.autostart()),
+            suspended=power is Power.OFF and bool(domain.hasManagedSaveImage()),
+        )
     return SeenDomain(name, uuid, power, cpus, memory, files=files)
 
 

@@ -11,6 +11,7 @@ from provisioner.reach import DIRECT, Reach
 NODES = "/api/v1/nodes"
 # The namespace of the Leases that kubelets renew.
 NODE_LEASES = "kube-node-lease"
+_MERGE_PATCH = {"Content-Type": "application/merge-patch+json"}
 
 
 class Kube(Https):
@@ -52,13 +53,12 @@ class Kube(Https):
         self._request("PUT", path, json=body)
 
     def patch(self, path: str, body: Object) -> None:
-        self._request("PATCH", path, json=body, headers={"Content-Type": "application/merge-patch+json"})
+        self._request("PATCH", path, json=body, headers=_MERGE_PATCH)
 
     def would_patch(self, path: str, body: Object) -> bool:
         """Whether no webhook or policy stops the patch. Nothing is changed, and the object need not exist."""
-        headers = {"Content-Type": "application/merge-patch+json"}
         try:
-            self._request("PATCH", path, (404,), json=body, headers=headers, params={"dryRun": "All"})
+            self._request("PATCH", path, (404,), json=body, headers=_MERGE_PATCH, params={"dryRun": "All"})
         except ApiError:
             return False
         return True
