@@ -33,8 +33,17 @@ def images(live):
     return {image.rpartition(":")[2] for image in used if "/kube-" in image}
 
 
+def older_than_the_kubelet(live, node):
+    """The control plane's processes that the node's kubelet did not start, and so may yet replace."""
+    by_age = live.ssh(node, "ps -e -o comm= --sort start_time").split()
+    return {"etcd", "kube-apiserver", "kube-controller", "kube-scheduler"} & set(
+        by_age[: by_age.index("kubelet")]
+    )
+
+
 def check_upgraded(live):
     status = live.status()
+    assert not [node for node in status["nodes"] if older_than_the_kubelet(live, node["name"])]
     assert (status["state"], status["kubernetes"], set(versions(live))) == ("ready", NEW, {NEW})
     eventually(lambda: images(live) == {f"v{NEW}"}, "kube-proxy has been rolled out")
     assert not [node for node in live.get("nodes")["items"] if node["spec"].get("unschedulable")]
@@ -89,6 +98,7 @@ def upgrade_with_a_kill(live):
         job.kill()
     assert live.status()["state"] == "incomplete"
     live.cli("upgrade", live.name, NEW, "--node", "cp1", "--yes")
+    assert older_than_the_kubelet(live, "cp1") == set()
     assert versions(live) == [NEW, OLD]
     assert "not yet at 1.34.3: worker1" in live.status()["warnings"][0]
     # As it would be had the last old control-plane node been removed, and never upgraded.

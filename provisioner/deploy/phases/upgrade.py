@@ -103,6 +103,7 @@ def _upgrade(run: Run, node: Node, *, apply: bool) -> None:
         )
     crashes = Crashes(guests.shells, run.report, guests.tuning.crash_poll, [vm])
     guests.playbooks.run("upgrade.yml", [vm], 2 * guests.tuning.kubeadm, crashes.check, variables)
+    run.stopped_at[vm.name] = now()
 
     def reported() -> str | None:
         crashes.check()

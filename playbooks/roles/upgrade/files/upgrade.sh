@@ -23,12 +23,6 @@ put_in_place() {
     done
 }
 
-etcd_is_new() {
-    image=$(sed -n 's/^ *image: //p' /etc/kubernetes/manifests/etcd.yaml)
-    ctr -n k8s.io containers ls --quiet "image==\"$image\"" >"$stage/containers"
-    ctr -n k8s.io tasks ls | grep RUNNING | grep -qFf "$stage/containers"
-}
-
 put_in_place kubeadm
 printf '%s\n' "$3" >"$stage/config.yaml"
 patch=/etc/kubernetes/patches/etcd-flags+json.json
@@ -42,12 +36,10 @@ case $2 in
         ;;
 esac
 put_in_place kubelet kubectl
-systemctl restart kubelet
-tries=150
-until [ "$2" != etcd ] || etcd_is_new; do
-    [ $((tries -= 1)) -gt 0 ] || { echo "the new etcd does not start"; exit 1; }
-    sleep 2
-done
+# A kubelet of another version gives static pods new IDs, and so replaces them some time after its start.
+# They are stopped now, or the cluster could pass for Ready on the old ones and then lose them.
+sh "$stage/stop.sh" etcd kube-apiserver kube-controller-manager kube-scheduler
+systemctl start kubelet
 
 # The old version's images may now be collected, but for the pause image, which containerd goes on using.
 grep -vxFf "$stage/images" /etc/kubernetes/baked-images | grep -v /pause: | while read -r image; do

@@ -1,4 +1,10 @@
 ---
+- name: Give the upgrade the script that stops the control plane
+  ansible.builtin.copy:
+    src: "{{ role_path | dirname }}/restart/files/stop.sh"
+    dest: /var/lib/provisioner/upgrade/{{ upgrade_version }}/stop.sh
+    mode: "0600"
+
 - name: Run kubeadm upgrade
   ansible.builtin.script:
     cmd: >-
