@@ -33,8 +33,8 @@ class Run:
         spec: The spec as it was asked for, with an exact Kubernetes version.
         plan: The latest plan. Its own spec has every choice made, such as the subnet.
         changed: Whether anything has been changed so far.
-        stopped_at: For each node that this run has booted or removed, a time by which all of its old
-            processes had ended.
+        stopped_at: For each node that this run has booted, upgraded or removed, a time by which its
+            old control plane had ended.
         worked: The functions of the phases that have had work so far.
     """
 

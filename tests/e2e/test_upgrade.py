@@ -120,3 +120,15 @@ def test_three_control_plane_nodes_upgrade_with_the_api_answering(own, figure):
     writer.check_nothing_is_lost()
     check_upgraded(live)
     live.consists_of("cp1", "cp2", "cp3")
+
+
+@pytest.mark.long
+def test_a_vm_of_etcd_is_upgraded_with_its_cluster(own):
+    live = own("tiered", kubernetes=OLD, etcd=1)
+    live.deploy()
+    live.kubectl("create", "configmap", "precious", "--from-literal=a=1")
+    live.cli("upgrade", live.name, NEW, "--yes", timeout=3 * 3600)
+    assert older_than_the_kubelet(live, "etcd1") == set()
+    assert live.ssh("etcd1", "kubelet --version") == f"Kubernetes v{NEW}"
+    assert live.status()["state"] == "ready"
+    assert live.get("configmap", "precious")["data"] == {"a": "1"}
