@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from ipaddress import IPv4Address
 
 from provisioner.guest.ssh import Shell
+from provisioner.kube.https import unverified_context
 from provisioner.reach import Reach
 
 # With no input this prints each file's own certificate. Given new ones by path, it puts them in place.
@@ -50,12 +51,10 @@ def write(shell: Shell, new: Mapping[str, str]) -> dict[str, str]:
 
 def served(reach: Reach, address: IPv4Address, port: int, timeout: float) -> str | None:
     """What a server presents, unverified: it may have expired, which is what the caller wants to know."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     try:
         with (
             reach.connect(address, port, timeout) as link,
-            context.wrap_socket(link) as secured,
+            unverified_context().wrap_socket(link) as secured,
         ):
             return ssl.DER_cert_to_PEM_cert(secured.getpeercert(binary_form=True) or b"")
     except OSError:

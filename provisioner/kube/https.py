@@ -49,6 +49,13 @@ class Refusals:
             ) from error
 
 
+def unverified_context() -> ssl.SSLContext:
+    """A client's TLS context that accepts any certificate. Each caller says why that is right for it."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return context
+
+
 class _Transport(httpx.BaseTransport):
     """A pool of connections for each socket file, and one for all that is reached directly."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import http.client
-import ssl
 from contextlib import closing
 from ipaddress import IPv4Address
 
@@ -12,7 +11,7 @@ from provisioner.cluster.check.agent import PORT
 from provisioner.cluster.check.results import NotApplicableError
 from provisioner.cluster.check.trial import Trial
 from provisioner.errors import GuestError
-from provisioner.kube.https import Object
+from provisioner.kube.https import Object, unverified_context
 from provisioner.plan.network.addresses import Addresses
 
 _BALANCED = "balanced"
@@ -90,9 +89,7 @@ def _request(trial: Trial, address: IPv4Address, port: int, host: str) -> str:
             client.sock = trial.reach.connect(address, port, trial.tuning.request / 3)
             if port == 443:
                 # The ingress has no certificate for the check's name.
-                context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-                context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-                client.sock = context.wrap_socket(client.sock, server_hostname=host)
+                client.sock = unverified_context().wrap_socket(client.sock, server_hostname=host)
             client.request("GET", "/")
             with client.getresponse() as response:
                 status, body = response.status, response.read(1 << 16)

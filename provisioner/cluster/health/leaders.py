@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import http.client
 import re
-import ssl
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -15,6 +14,7 @@ from pathlib import Path
 
 from provisioner.errors import GuestError
 from provisioner.guest.ssh import Shell
+from provisioner.kube.https import unverified_context
 
 METRICS_PORTS = {"kube-controller-manager": 10257, "kube-scheduler": 10259}
 _LEADS = re.compile(r'^leader_election_master_status\{name="([\w-]+)"\} 1$', re.MULTILINE)
@@ -22,9 +22,8 @@ _LEADS = re.compile(r'^leader_election_master_status\{name="([\w-]+)"\} 1$', re.
 
 def leading(folder: Path, shell: Shell, components: Sequence[str], seconds: float) -> set[str]:
     """Return those of `components` that run on this node, and say that they lead. `folder` is the pki."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     # Each has a certificate of its own making. SSH has proved which node this is.
-    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    context = unverified_context()
     context.load_cert_chain(folder / "admin.crt", folder / "admin.key")
 
     def metrics(name: str) -> str:
