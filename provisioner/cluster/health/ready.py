@@ -36,9 +36,10 @@ def reach(
 ) -> None:
     """Return once `vms` pass every check in `checks.CHECKS`.
 
-    `stopped_at` has the nodes that this command has booted or removed, each with a time by which all of its
-    old processes had ended. If `vms` are not the `whole` cluster, DNS is not checked, as its pods may be on
-    the other nodes. A cluster is `new` if this command has made all of its VMs, so nothing in etcd is stale.
+    `stopped_at` has the nodes that this command has booted, upgraded or removed, each with a time by which
+    its old control plane had ended. If `vms` are not the `whole` cluster, DNS is not checked, as its pods may
+    be on the other nodes. A cluster is `new` if this command has made all of its VMs, so nothing in etcd is
+    stale.
     """
     expiry.check_not_expired(guests.folder, spec.name)
     poller = _Poller(Evidence(guests, spec, vms, whole=whole, new=new), vms, stopped_at)
