@@ -33,7 +33,7 @@ class Monitor:
 
 class Relay:
     """One connection from libvirt. `intercept` takes each command's name and arguments, and returns True if
-    QEMU is not to get it. `amend` may change each line that QEMU sends."""
+    QEMU is not to get it. It may change the arguments, and `amend` may change each line that QEMU sends."""
 
     def __init__(self, libvirt, qemu_path, intercept, amend):
         self.libvirt, self.qemu = libvirt, socket.socket(socket.AF_UNIX)
@@ -73,6 +73,7 @@ class Relay:
         except OSError as error:
             self._tell(id=order["id"], error={"class": "GenericError", "desc": f"native node: {error}"})
             return
+        line = json.dumps(order).encode()
         if handled:
             self._tell(id=order["id"], **{"return": {}})
         elif self._descriptors:

@@ -14,6 +14,7 @@ from functools import partial
 from . import cgroups, linux, places
 from .command_line import CommandLine, disk_of
 from .console import Console
+from .copies import Copies
 from .monitor import Monitor, Relay
 from .node import Node
 
@@ -82,6 +83,7 @@ class Supervisor:
                 preexec_fn=partial(linux.libc, "prctl", linux.PR_SET_PDEATHSIG, signal.SIGKILL),
             )
         self._monitor = Monitor(ours)
+        self._copies = Copies(self._monitor)
 
     def run(self, emulator):
         qemu_ended = os.pidfd_open(self._qemu.pid)
@@ -175,7 +177,19 @@ class Supervisor:
                 node.unplug(name)
                 self._relay.announce("DEVICE_DELETED", device=name, path=f"/machine/peripheral/{name}")
                 return True
-            case "snapshot-save" | "migrate" | "human-monitor-command", _:
+            case "blockdev-mirror", _:
+                self._copies.divert(arguments)
+            case "block-job-cancel", {"device": job} if job in self._copies:
+                node.flush()
+                self._copies.make(job)
+            case "job-dismiss", {"id": job}:
+                self._copies.forget(job)
+            case "migrate", _:
+                # For a managed save, QEMU must give up the disks, which it cannot while it exports them.
+                node.flush()
+                self._node = None
+                node.cut_power()
+            case "snapshot-save" | "human-monitor-command", _:
                 # The node's memory cannot be saved, so what it has yet to write must be on the disk.
                 node.flush()
         return False
