@@ -27,6 +27,7 @@ from provisioner.events import Event
 
 if TYPE_CHECKING:
     from provisioner.api import (
+        Capacity,
         Certificate,
         CertificateRequest,
         Change,
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
         EtcdMember,
         Exposure,
         Finding,
+        Grant,
         Host,
         Image,
         LoadedImages,
@@ -47,6 +49,7 @@ if TYPE_CHECKING:
         Snapshot,
         Status,
         Tunnel,
+        Usage,
         connect,
         doctor,
     )
@@ -57,12 +60,14 @@ if TYPE_CHECKING:
         format_size,
         json_schema,
         load,
+        load_names,
         parse_duration,
         starter,
     )
 
 __all__ = [
     "CancelledError",
+    "Capacity",
     "CapacityError",
     "Certificate",
     "CertificateRequest",
@@ -80,6 +85,7 @@ __all__ = [
     "Event",
     "Exposure",
     "Finding",
+    "Grant",
     "GuestError",
     "Host",
     "HypervisorError",
@@ -98,12 +104,14 @@ __all__ = [
     "StorageError",
     "Tunnel",
     "UnconfirmedError",
+    "Usage",
     "cluster_name",
     "connect",
     "doctor",
     "format_size",
     "json_schema",
     "load",
+    "load_names",
     "parse_duration",
     "starter",
 ]

@@ -23,7 +23,8 @@ class Event:
         node: The node that the event concerns.
         done: The bytes that a transfer has moved so far.
         total: The size of the transfer in bytes, if it is known.
-        state: For a `node` event, whether the node has reached what the command wanted of it.
+        state: For a `node` event, whether the node has reached what the command wanted of it. Where one call
+            deploys several clusters, each one's last event is an `info` that is `done`, with its outcome.
         description: For a `phase` event, what the phase does.
     """
 

@@ -4,7 +4,9 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("tests.support", "tests.e2e.live", "tests.e2e.writer", "tests.host.clusters")
+pytest.register_assert_rewrite(
+    "tests.support", "tests.e2e.live", "tests.e2e.credentials", "tests.e2e.writer", "tests.host.clusters"
+)
 
 from tests.lab.labkit import kinds  # noqa: E402
 from tests.lab.labkit.annex import Keys  # noqa: E402
@@ -16,6 +18,8 @@ QUICK_FIRST = ("unit", "libvirt", "e2e")
 SIDE_BY_SIDE = (
     *("test_vm.py", "test_upgrade.py", "libvirt"),
     *(
+        "test_access.py",
+        "test_clone.py",
         "test_growth.py",
         "test_addons.py",
         "test_check.py",

@@ -10,16 +10,19 @@ from provisioner.host.findings import Finding
 from provisioner.images.prune import Pruned
 from provisioner.kube.etcd import EtcdMember
 from provisioner.kube.serving import CertificateRequest
+from provisioner.operations.access import Grant
 from provisioner.operations.cleanup import Removal
 from provisioner.operations.load_image import LoadedImages
 from provisioner.operations.snapshot import Snapshot
 from provisioner.operations.upkeep.certs import Certificate
+from provisioner.operations.usage import Capacity, Usage
 from provisioner.plan.changes import Change
 from provisioner.plan.cluster import Plan
 from provisioner.plan.model.records import Exposure, Image
 from provisioner.state.holder import RunningCommand
 
 __all__ = [
+    "Capacity",
     "Certificate",
     "CertificateRequest",
     "Change",
@@ -29,6 +32,7 @@ __all__ = [
     "EtcdMember",
     "Exposure",
     "Finding",
+    "Grant",
     "Host",
     "Image",
     "LoadedImages",
@@ -40,6 +44,7 @@ __all__ = [
     "Snapshot",
     "Status",
     "Tunnel",
+    "Usage",
     "connect",
     "doctor",
 ]

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from provisioner.clock import now
@@ -17,12 +18,24 @@ from provisioner.cluster.tunnels import Tunnel
 from provisioner.deploy.runner import Deployment
 from provisioner.events import OnEvent
 from provisioner.host.settings import Settings
-from provisioner.operations import access, check, cleanup, load_image, power, snapshot, status, suspend
+from provisioner.operations import (
+    access,
+    check,
+    cleanup,
+    connecting,
+    load_image,
+    power,
+    snapshot,
+    status,
+    suspend,
+)
+from provisioner.operations.access import Grant
 from provisioner.operations.cleanup import Removal
 from provisioner.operations.load_image import LoadedImages
 from provisioner.operations.snapshot import Snapshot
-from provisioner.operations.upkeep import certs, diagnose, etcd_backup, etcd_restore, redeploy
+from provisioner.operations.upkeep import certs, diagnose, etcd_backup, etcd_restore, redeploy, rotate_ca
 from provisioner.operations.upkeep.certs import Certificate
+from provisioner.plan.access import DEFAULT_TTL, plan_rights
 from provisioner.plan.model.records import ClusterRecord
 from provisioner.session.session import Session, open_session
 
@@ -64,7 +77,7 @@ class Cluster:
             NotFoundError: The file is missing, or only another user may read it.
         """
         with self._session() as session:
-            return access.kubeconfig(session.hosts.find(self.name))
+            return connecting.kubeconfig(session.hosts.find(self.name))
 
     @property
     def exposed_kubeconfig(self) -> Path:
@@ -74,7 +87,7 @@ class Cluster:
             NotFoundError: The cluster is not exposed.
         """
         with self._session() as session:
-            return access.kubeconfig(session.hosts.find(self.name), exposed=True)
+            return connecting.kubeconfig(session.hosts.find(self.name), exposed=True)
 
     def install_kubeconfig(self, *, exposed: bool = False) -> Path:
         """Copy the kubeconfig into `~/.kube`, from where `cleanup` removes it.
@@ -90,7 +103,80 @@ class Cluster:
             ConflictError: A file that is not provisioner's is in the way.
         """
         with self._session() as session:
-            return access.install_kubeconfig(session.hosts.find(self.name), exposed=exposed)
+            return connecting.install_kubeconfig(session.hosts.find(self.name), exposed=exposed)
+
+    def grant(
+        self,
+        users: Sequence[str],
+        *,
+        role: str | None = None,
+        namespace: str | None = None,
+        quota: Mapping[str, str | int | float] | None = None,
+        ttl: timedelta | datetime | str = DEFAULT_TTL,
+        output: str | Path | None = None,
+        on_event: OnEvent | None = None,
+        timeout: float | None = None,
+        cancel: threading.Event | None = None,
+    ) -> list[Grant]:
+        """Write a kubeconfig that expires for each user. It ends the user's earlier one.
+
+        Args:
+            users: The users' names.
+            role: `view`, `edit`, `admin` or `cluster-admin`. By default it is `edit` in a namespace, and
+                otherwise `cluster-admin`.
+            namespace: The only namespace that the user reaches. It is made if need be, and gets the
+                baseline of Pod Security. `{user}` in it stands for each user's name.
+            quota: The namespace's limits, such as `{"pods": 10, "memory": "2GiB"}`.
+            ttl: How long the kubeconfig works, or the date until which it does.
+            output: The folder for the files. By default, `access/` in the cluster's folder.
+            on_event: Called with each `Event`, possibly from another thread.
+            timeout: The seconds allowed. By default, each step but a wait for a lock has its own limit.
+            cancel: An event that ends the call when it is set.
+
+        Returns:
+            Each user's grant. If the cluster is not running, they work once it has been started or resumed.
+
+        Raises:
+            ConfigError: An argument is not valid.
+            ConflictError: The namespace is marked for privileged pods.
+            RefusedError: A deploy or a restore has not finished.
+            GuestError: The API server refuses an object.
+        """
+        wanted = plan_rights(listed(users), role, namespace, quota or {}, ttl, now())
+        with self._session(on_event, timeout, cancel) as session:
+            return access.grant(
+                session, self.name, wanted, None if output is None else Path(output).absolute()
+            )
+
+    def grants(self) -> list[Grant]:
+        """List the grants that have not expired or been revoked, the oldest first."""
+        with self._session() as session:
+            return access.listing(session, self.name)
+
+    def revoke(
+        self,
+        users: Sequence[str],
+        *,
+        on_event: OnEvent | None = None,
+        timeout: float | None = None,
+        cancel: threading.Event | None = None,
+    ) -> list[Grant]:
+        """End the grants of these users at once. Their namespaces stay, with all that is in them.
+
+        Args:
+            users: The users' names. One that has no grant is passed over.
+            on_event: Called with each `Event`, possibly from another thread.
+            timeout: The seconds allowed. By default, each step but a wait for a lock has its own limit.
+            cancel: An event that ends the call when it is set.
+
+        Returns:
+            The grants that have ended.
+
+        Raises:
+            DeadlineError: The cluster runs, but its API does not answer. Its exposed ports are then closed.
+        """
+        with self._session(on_event, timeout, cancel) as session:
+            return access.revoke(session, self.name, listed(users))
 
     @contextmanager
     def tunnel(self, port: int = 0) -> Iterator[Tunnel]:
@@ -141,7 +227,7 @@ class Cluster:
             GuestError: A node could not import the images.
         """
         with self._session(on_event, timeout, cancel) as session:
-            return load_image.load(session, self.name, Path(archive), _listed(nodes))
+            return load_image.load(session, self.name, Path(archive), listed(nodes))
 
     def ssh_command(self, node: str | None = None, command: Sequence[str] = ()) -> list[str]:
         """Make an `ssh` command line that logs in to a node.
@@ -157,7 +243,7 @@ class Cluster:
             RefusedError: There is no such node, or it is not running.
         """
         with self._session() as session:
-            return access.ssh_command(session.hosts.find(self.name), node, _listed(command))
+            return connecting.ssh_command(session.hosts.find(self.name), node, listed(command))
 
     def status(self, *, patient: bool = False) -> Status:
         """Ask libvirt and the cluster how it is now.
@@ -276,9 +362,7 @@ class Cluster:
             GuestError: A VM has died, or something in it has failed.
         """
         with self._session(on_event, timeout, cancel) as session:
-            power.start(
-                session, self.name, NodeSelector(_listed(nodes), _listed(zones)), overcommit=overcommit
-            )
+            power.start(session, self.name, NodeSelector(listed(nodes), listed(zones)), overcommit=overcommit)
 
     def stop(
         self,
@@ -303,7 +387,7 @@ class Cluster:
             DeadlineError: A node has not shut down in time.
         """
         with self._session(on_event, timeout, cancel) as session:
-            power.stop(session, self.name, NodeSelector(_listed(nodes), _listed(zones)))
+            power.stop(session, self.name, NodeSelector(listed(nodes), listed(zones)))
 
     def kill(
         self,
@@ -327,7 +411,7 @@ class Cluster:
             NotFoundError: There is no such node or zone.
         """
         with self._session(on_event, timeout, cancel) as session:
-            power.kill(session, self.name, NodeSelector(_listed(nodes), _listed(zones)))
+            power.kill(session, self.name, NodeSelector(listed(nodes), listed(zones)))
 
     def suspend(
         self,
@@ -399,7 +483,7 @@ class Cluster:
             RefusedError: A node is off.
         """
         with self._session(on_event, timeout, cancel) as session:
-            power.disconnect(session, self.name, NodeSelector(_listed(nodes), _listed(zones)))
+            power.disconnect(session, self.name, NodeSelector(listed(nodes), listed(zones)))
 
     def reconnect(
         self,
@@ -426,7 +510,7 @@ class Cluster:
             RefusedError: A node is off, or a deploy has not finished.
         """
         with self._session(on_event, timeout, cancel) as session:
-            power.reconnect(session, self.name, NodeSelector(_listed(nodes), _listed(zones)))
+            power.reconnect(session, self.name, NodeSelector(listed(nodes), listed(zones)))
 
     def replace(
         self,
@@ -457,7 +541,7 @@ class Cluster:
             GuestError: A VM has died, or something in it has failed.
         """
         with self._session(on_event, timeout, cancel) as session:
-            return redeploy.replace(session, self.name, _listed(nodes), overcommit=overcommit, yes=yes)
+            return redeploy.replace(session, self.name, listed(nodes), overcommit=overcommit, yes=yes)
 
     def upgrade(
         self,
@@ -488,7 +572,7 @@ class Cluster:
             GuestError: A VM has died, or something in it has failed.
         """
         with self._session(on_event, timeout, cancel) as session:
-            return redeploy.upgrade(session, self.name, version, _listed(nodes), yes=yes)
+            return redeploy.upgrade(session, self.name, version, listed(nodes), yes=yes)
 
     def certificates(self, *, on_event: OnEvent | None = None) -> list[Certificate]:
         """List the certificates in the cluster's folder and on the nodes that run.
@@ -527,6 +611,35 @@ class Cluster:
         """
         with self._session(on_event, timeout, cancel) as session:
             certs.renew(session, self.name, yes=yes, overcommit=overcommit)
+
+    def rotate_ca(
+        self,
+        *,
+        yes: bool = False,
+        overcommit: bool = False,
+        on_event: OnEvent | None = None,
+        timeout: float | None = None,
+        cancel: threading.Event | None = None,
+    ) -> None:
+        """Replace the CAs, the service-account key and the SSH key, so that no earlier credential works.
+
+        The objects and the data stay. The control plane restarts, and so do the containers that have a token.
+
+        Args:
+            yes: Confirm the restarts, and the end of all grants.
+            overcommit: Go on even if the host is short of memory.
+            on_event: Called with each `Event`, possibly from another thread.
+            timeout: The seconds allowed. By default, each step but a wait for a lock has its own limit.
+            cancel: An event that ends the call when it is set.
+
+        Raises:
+            UnconfirmedError: `yes` was not given.
+            RefusedError: A deploy or a restore has not finished, or a node's VM is gone.
+            CapacityError: The host lacks the memory.
+            GuestError: A VM has died, or something in it has failed.
+        """
+        with self._session(on_event, timeout, cancel) as session:
+            rotate_ca.rotate(session, self.name, yes=yes, overcommit=overcommit)
 
     def backup_etcd(
         self,
@@ -705,6 +818,6 @@ class Cluster:
         return open_session(self._settings, self.name, on_event, timeout, cancel)
 
 
-def _listed(words: Sequence[str]) -> Sequence[str]:
+def listed(words: Sequence[str]) -> Sequence[str]:
     """A lone string is one word, not its letters."""
     return [words] if isinstance(words, str) else words

@@ -7,25 +7,28 @@ import threading
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 
-from provisioner.api.cluster import Cluster
+from provisioner.api.batch import Batch
+from provisioner.api.cluster import Cluster, listed
 from provisioner.clock import now
 from provisioner.cluster.health.status import Status
 from provisioner.config import ClusterSpec, CustomImage, load
 from provisioner.deploy import runner
 from provisioner.deploy.options import Options
 from provisioner.deploy.runner import Deployment
-from provisioner.errors import ConfigError, ProvisionerError, RefusedError
+from provisioner.errors import ConfigError, RefusedError
 from provisioner.events import OnEvent
 from provisioner.host.findings import Finding
 from provisioner.host.settings import Settings, load_settings
 from provisioner.images import archives, outdated, prune
 from provisioner.images.prune import Pruned
-from provisioner.operations import build_image, deploy
+from provisioner.operations import build_image, clone, usage
 from provisioner.operations import plan as preview
 from provisioner.operations import status as listing
 from provisioner.operations.doctor import examine
+from provisioner.operations.usage import Capacity, Usage
 from provisioner.plan.cluster import Plan
 from provisioner.plan.model.records import Image
 from provisioner.plan.model.seen import SeenCluster, SeenHost
@@ -130,6 +133,7 @@ class Host:
         overcommit: bool = False,
         on_event: OnEvent | None = None,
         timeout: float | None = None,
+        suspend: bool = False,
     ) -> list[Plan]:
         """Tell what `deploy_all` would do, without changing anything.
 
@@ -138,6 +142,7 @@ class Host:
             overcommit: Go on even if the host is short of memory.
             on_event: Called with each `Event`, possibly from another thread.
             timeout: The seconds allowed. By default, each step but a wait for a lock has its own limit.
+            suspend: Each cluster is to be suspended once it is Ready, so only one at a time has to fit.
 
         Returns:
             A plan for each spec.
@@ -151,9 +156,12 @@ class Host:
             return [self.plan(loaded[0], overcommit=overcommit, on_event=on_event, timeout=timeout)]
         for spec in loaded:
             with self._session(spec.name, on_event, timeout) as session:
-                plans.append(preview.preview(session, spec, plans, overcommit=True))
+                plans.append(preview.preview(session, spec, plans, overcommit=overcommit or not suspend))
         with self._session(None, on_event, timeout) as session:
-            preview.check_together(session, plans, overcommit=overcommit)
+            if suspend:
+                preview.check_suspended(session, plans)
+            else:
+                preview.check_together(session, plans, overcommit=overcommit)
         return plans
 
     def deploy(
@@ -202,6 +210,7 @@ class Host:
         overcommit: bool = False,
         yes: bool = False,
         cancel: threading.Event | None = None,
+        suspend: bool = False,
     ) -> list[Deployment]:
         """Deploy several clusters. One that fails does not stop the others.
 
@@ -213,6 +222,7 @@ class Host:
             overcommit: Go on even if the host is short of memory.
             yes: Allow nodes to be removed, rebooted or upgraded.
             cancel: An event that ends the call when it is set.
+            suspend: Suspend each once it is Ready. One that does not fit then waits for the others.
 
         Returns:
             A result for each spec. A cluster's failure is its `error`, and is not raised.
@@ -221,16 +231,63 @@ class Host:
             ConfigError: A file is not valid, or two clusters have one name.
         """
         self._check_open()
-        cancel = cancel or threading.Event()
 
-        def one(spec: ClusterSpec) -> Deployment:
-            try:
-                with self._session(spec.name, on_event, timeout, cancel) as session:
-                    return runner.deploy(session, spec, Options(overcommit, yes))
-            except ProvisionerError as error:
-                return Deployment(spec.name, None, False, (), error)
+        def build(session: Session, spec: ClusterSpec) -> Deployment:
+            if suspend and (found := preview.suspended_as_wanted(session, spec)):
+                return Deployment(spec.name, found, False, (), None)
+            return runner.deploy(session, spec, Options(overcommit, yes))
 
-        return deploy.deploy_all(_specs(specs), one, parallel, cancel)
+        builds = {spec.name: partial(build, spec=spec) for spec in _specs(specs)}
+        return Batch(self.settings, parallel, suspend, on_event, timeout, cancel or threading.Event()).run(
+            builds
+        )
+
+    def clone(
+        self,
+        source: str,
+        names: Sequence[str],
+        *,
+        tags: Sequence[str] = (),
+        parallel: int = 4,
+        suspend: bool = False,
+        on_event: OnEvent | None = None,
+        timeout: float | None = None,
+        overcommit: bool = False,
+        cancel: threading.Event | None = None,
+    ) -> list[Deployment]:
+        """Make clusters of their own that have a running cluster's objects, images and data.
+
+        An interrupted clone is finished, and a finished one is left as it is.
+
+        Args:
+            source: The name of the cluster to copy. It is paused for a moment for each clone.
+            names: The names of the clones.
+            tags: The clones' tags. By default, they have the source's.
+            parallel: How many are made at once.
+            suspend: Suspend each once it is Ready. One that does not fit then waits for the others.
+            on_event: Called with each `Event`, possibly from another thread.
+            timeout: The seconds allowed for each clone, from when its turn comes.
+            overcommit: Go on even if the host is short of memory.
+            cancel: An event that ends the call when it is set.
+
+        Returns:
+            A result for each name. A clone's failure is its `error`, and is not raised.
+
+        Raises:
+            NotFoundError: There is no such source.
+            ConfigError: A name is not valid, or is given twice.
+            ConflictError: Another cluster has one of the names, or the source is another user's.
+            CapacityError: The pool lacks the space for all the clones.
+            RefusedError: The source is not running, is on a bridge, or is in the middle of a change.
+        """
+        with self._session(source.lower(), on_event, timeout, cancel) as session:
+            orders = clone.prepare(
+                session, source.lower(), listed(names), listed(tags), overcommit=overcommit
+            )
+        builds = {order.spec.name: partial(clone.carry_out, order=order) for order in orders}
+        return Batch(self.settings, parallel, suspend, on_event, timeout, cancel or threading.Event()).run(
+            builds
+        )
 
     def cluster(self, name: str) -> Cluster:
         """Return a handle on a cluster. Whether the cluster exists shows only when the handle is used.
@@ -271,6 +328,33 @@ class Host:
             return listing.statuses(
                 _tagged(session.hosts.look_for(lambda record: record.owner == user), tags), session.site
             )
+
+    def usage(
+        self, names: Sequence[str] = (), *, tags: Sequence[str] = (), on_event: OnEvent | None = None
+    ) -> list[Usage]:
+        """Measure what clusters take of the host, those of other users included. This takes a second.
+
+        Args:
+            names: The clusters to measure. By default, all.
+            tags: Keep only the clusters that have one of these tags.
+            on_event: Called with each `Event`, possibly from another thread.
+
+        Raises:
+            NotFoundError: There is no cluster of one of the names.
+        """
+        wanted = [name.lower() for name in listed(names)]
+        with self._session(None, on_event) as session:
+            user = session.site.user()
+            host = session.hosts.look_for(lambda record: record.name in wanted or record.owner == user)
+            for name in (name for name in wanted if host.cluster(name) is None):
+                session.hosts.find(name)
+            chosen = [each for each in _tagged(host, tags) if not wanted or each.record.name in wanted]
+            return usage.of_clusters(session, chosen)
+
+    def capacity(self) -> Capacity:
+        """Tell what the host has, and what is left for more clusters."""
+        with self._session() as session:
+            return usage.of_host(session)
 
     def images(self) -> list[Image]:
         """List the node images in the host's cache. Each says whether it is `outdated`."""

@@ -7,10 +7,31 @@ import sys
 
 from provisioner.cli import output
 from provisioner.cli.app import Invocation, app
-from provisioner.cli.commands import check, clusters, connecting, files, images, power, snapshots, upkeep
+from provisioner.cli.commands import (
+    access,
+    check,
+    clusters,
+    connecting,
+    files,
+    images,
+    power,
+    snapshots,
+    upkeep,
+)
 
 # Importing a module of commands is what registers them with `app`.
-__all__ = ["check", "clusters", "connecting", "files", "images", "main", "power", "snapshots", "upkeep"]
+__all__ = [
+    "access",
+    "check",
+    "clusters",
+    "connecting",
+    "files",
+    "images",
+    "main",
+    "power",
+    "snapshots",
+    "upkeep",
+]
 
 
 def main() -> None:

@@ -17,9 +17,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # The headings of the top-level help. A new command must be added under one of them.
 COMMANDS_BY_JOB = {
-    "Create, change and remove clusters": ("deploy", "plan", "cleanup"),
+    "Create, change and remove clusters": ("deploy", "plan", "clone", "cleanup"),
     "Write a cluster file": ("init", "validate", "schema"),
     "Use a cluster": ("list", "status", "check", "kubeconfig", "ssh", "tunnel", "load-image"),
+    "Share a host": ("access", "usage"),
     "Switch a cluster off and on": ("start", "stop", "suspend", "resume"),
     "Rehearse failures": ("kill", "disconnect", "reconnect", "snapshot"),
     "Maintain a cluster": ("upgrade", "replace", "certs", "etcd", "diagnose"),

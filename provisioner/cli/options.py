@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +16,8 @@ from provisioner import ConfigError, ProvisionerError
 
 if TYPE_CHECKING:
     from provisioner import ClusterSpec
+
+MAX_COUNT = 1000
 
 
 def _cluster_names(incomplete: str) -> list[str]:
@@ -50,11 +53,34 @@ Renames = Annotated[
     list[str] | None,
     repeatable("--name", "NAME", "Use the file for a cluster of this name, in place of the file's own."),
 ]
+Count = Annotated[
+    int | None,
+    typer.Option(min=1, max=MAX_COUNT, metavar="N", help="Make this many clusters, named NAME-1 to NAME-N."),
+]
+NamesFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--names",
+        metavar="FILE",
+        readable=False,
+        help="Make a cluster for each name in this file, which has one on each line.",
+    ),
+]
+NewTags = Annotated[
+    list[str] | None, repeatable("--tag", "TAG", "Give the clusters this tag, in place of their own.")
+]
+Suspend = Annotated[
+    bool,
+    typer.Option(
+        "--suspend", help="Suspend each cluster once it is Ready, so that more fit than can run at once."
+    ),
+]
 Overrides = Annotated[
     list[str] | None, repeatable("--set", "KEY=VALUE", "Override a key of the file, as in workers.count=2.")
 ]
 Parallel = Annotated[
-    int, typer.Option(min=1, metavar="N", help="Build at most this many clusters at once. The default is 4.")
+    int,
+    typer.Option(min=1, metavar="N", help="Work on at most this many clusters at once. The default is 4."),
 ]
 Yes = Annotated[bool, typer.Option("--yes", help="Do not ask for confirmation.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would be removed, and remove nothing.")]
@@ -78,15 +104,35 @@ def seconds(timeout: str | None) -> float | None:
         raise ConfigError(f"--timeout {timeout} is not a time", hint="write 90, 90s, 10m or 1h") from error
 
 
+def new_names(own: str, names: Sequence[str] | None, count: int | None, file: Path | None) -> list[str]:
+    """The names that --name, --count and --names give. Without --name, --count numbers the `own` name."""
+    if file and (names or count):
+        raise ConfigError("--names was given with --name or --count", hint="give one or the other")
+    if file:
+        return provisioner.load_names(file)
+    if count:
+        return [f"{name}-{number}" for name in names or [own] for number in range(1, count + 1)]
+    return list(names or ())
+
+
 def load(
-    files: Sequence[Path], names: Sequence[str] | None, overrides: Sequence[str] | None
+    files: Sequence[Path],
+    names: Sequence[str] | None,
+    overrides: Sequence[str] | None,
+    count: int | None = None,
+    names_file: Path | None = None,
+    tags: Sequence[str] | None = None,
 ) -> list[ClusterSpec]:
-    if names and len(files) > 1:
-        raise ConfigError("--name was given with several files", hint="give one file, or no --name")
-    each_name: Sequence[str | None] = names or (None,)
-    return [
-        provisioner.load(file, name=name, overrides=overrides or ()) for file in files for name in each_name
-    ]
+    if (names or names_file) and len(files) > 1:
+        flag = "--name" if names else "--names"
+        raise ConfigError(f"{flag} was given with several files", hint=f"give one file, or no {flag}")
+    changes = [*(overrides or ()), *([f"tags={json.dumps(tags, ensure_ascii=False)}"] if tags else [])]
+    specs = []
+    for file in files:
+        own = provisioner.load(file, overrides=changes).name if count and not names else ""
+        each_name: Sequence[str | None] = new_names(own, names, count, names_file) or (None,)
+        specs += [provisioner.load(file, name=name, overrides=changes) for name in each_name]
+    return specs
 
 
 def name_or_file(argument: str) -> str:

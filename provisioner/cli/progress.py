@@ -1,4 +1,7 @@
-"""Progress on stderr: a live line per node and download on a terminal, plain lines elsewhere."""
+"""Progress on stderr: a live line per node and download on a terminal, plain lines elsewhere.
+
+Where a command works on several clusters, each has one line.
+"""
 
 from __future__ import annotations
 
@@ -18,9 +21,9 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def progress() -> Iterator[Callable[[Event], None]]:
+def progress(clusters: int = 1) -> Iterator[Callable[[Event], None]]:
     if not sys.stderr.isatty():
-        yield _Lines()
+        yield _Several(_Lines()) if clusters > 1 else _Lines()
         return
     from rich import progress as bars
     from rich.console import Console, Group
@@ -33,7 +36,7 @@ def progress() -> Iterator[Callable[[Event], None]]:
         text, bars.BarColumn(), bars.DownloadColumn(True), bars.TransferSpeedColumn(), console=console
     )
     with Live(Group(steps, transfers), console=console, transient=True, redirect_stdout=False):
-        yield _Board(steps, transfers)
+        yield _Roster(_Board(steps, transfers)) if clusters > 1 else _Board(steps, transfers)
 
 
 class _Lines:
@@ -51,6 +54,41 @@ class _Lines:
         output.tell(f"[{minutes:2}:{seconds:02}] {event}")
 
 
+class _Several:
+    """Passes on each warning and each ending. One that several clusters' plans give is shown once."""
+
+    def __init__(self, show: Callable[[Event], None]) -> None:
+        self._show = show
+        self._warned: dict[str, str | None] = {}
+
+    def __call__(self, event: Event) -> None:
+        if event.kind == "warning":
+            planning = event.phase in (None, "plan")
+            if not planning or self._warned.setdefault(event.message, event.cluster) == event.cluster:
+                self._show(event)
+        elif event.kind == "transfer" or (event.kind == "info" and event.state == "done"):
+            self._show(event)
+        else:
+            self._step(event)
+
+    def _step(self, event: Event) -> None:
+        """A log has no room for the steps, but for what explains a long silence, such as a bake."""
+        if event.kind == "info" and (event.phase in (None, "plan", "image")):
+            self._show(event)
+
+
+class _Roster(_Several):
+    """On a terminal, each cluster that is at work has a live line. It becomes a plain one when it ends."""
+
+    def _step(self, event: Event) -> None:
+        text = (
+            event.message
+            if event.kind == "phase"
+            else ": ".join(filter(None, [event.phase, event.node, event.message]))
+        )
+        self._show(Event("phase", text, event.cluster))
+
+
 class _Board:
     def __init__(self, steps: Progress, transfers: Progress) -> None:
         self._steps, self._transfers = steps, transfers
@@ -65,6 +103,8 @@ class _Board:
             elif event.kind in ("phase", "node"):
                 self._step(event)
             else:
+                if event.state == "done" and (event.cluster, None) in self._lines:
+                    self._steps.remove_task(self._lines.pop((event.cluster, None)))
                 self._steps.console.print(str(event), style="yellow" if event.kind == "warning" else None)
 
     def _step(self, event: Event) -> None:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, TypeVar
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import TYPE_CHECKING, TypedDict, TypeVar
 
 import typer
 
 from provisioner import ConfigError, Event, NotFoundError, ProvisionerError
-from provisioner.cli import output, views
+from provisioner.cli import options, output, views
 from provisioner.cli.app import Invocation
 from provisioner.cli.progress import progress
 
@@ -16,6 +18,17 @@ if TYPE_CHECKING:
     from provisioner import Cluster, Host, Status
 
 T = TypeVar("T")
+
+
+class Waiting(TypedDict):
+    """The keyword arguments of every method of `Cluster` that waits."""
+
+    on_event: Callable[[Event], None]
+    timeout: float | None
+    cancel: threading.Event
+
+
+Act = Callable[["Cluster", Waiting], T]
 
 
 def select(
@@ -55,39 +68,100 @@ def select(
     return chosen
 
 
-def for_each(
-    invocation: Invocation,
+def run_each(
     clusters: Sequence[Cluster],
-    act: Callable[[Cluster, Callable[[Event], None]], T],
-    document: Callable[[T], dict[str, object]],
-    text: Callable[[T], str],
-) -> None:
-    """Run `act` on each cluster, and print its result: as `document` with --json, or else as `text`."""
-    documents: list[object] = []
-    errors: list[ProvisionerError] = []
-    for cluster in clusters:
-        try:
-            with progress() as on_event:
-                result = act(cluster, on_event)
-        except ProvisionerError as error:
-            if len(clusters) == 1:
+    act: Act[T],
+    timeout: float | None,
+    parallel: int,
+    outcome: Callable[[T], str] | None,
+) -> dict[str, T | ProvisionerError]:
+    """Run `act` on the clusters, and return each one's result or error. A lone cluster's error is raised.
+
+    With several clusters, each one's `outcome` is its line of progress.
+    """
+    cancel = threading.Event()
+    with progress(len(clusters)) as on_event:
+        waiting = Waiting(on_event=on_event, timeout=timeout, cancel=cancel)
+        if len(clusters) == 1:
+            return {clusters[0].name: act(clusters[0], waiting)}
+
+        def one(cluster: Cluster) -> T | ProvisionerError:
+            result: T | ProvisionerError
+            try:
+                result = act(cluster, waiting)
+            except ProvisionerError as error:
+                result = error
+            if outcome:
+                line = "failed" if isinstance(result, ProvisionerError) else outcome(result)
+                on_event(Event("info", line, cluster.name, state="done"))
+            return result
+
+        with ThreadPoolExecutor(parallel) as pool:
+            try:
+                futures = {cluster.name: pool.submit(one, cluster) for cluster in clusters}
+                # The waits are short, because a signal that reaches another thread would not end a long one.
+                while wait(futures.values(), timeout=0.5).not_done:
+                    pass
+                return {name: future.result() for name, future in futures.items()}
+            except BaseException:
+                cancel.set()
+                pool.shutdown(wait=False, cancel_futures=True)
                 raise
-            invocation.complain(error)
-            errors.append(error)
-            documents.append({"name": cluster.name, "error": error.to_json()})
-        else:
-            documents.append(document(result))
-            if not invocation.json:
-                invocation.results.text(text(result))
-    invocation.show(documents, str)
-    finish(errors, len(clusters))
+
+
+def report(
+    invocation: Invocation,
+    results: Mapping[str, T | ProvisionerError],
+    documents: Callable[[T], Sequence[object]],
+    text: Callable[[], str],
+) -> None:
+    """Print the errors, and then the results: as one array of `documents` with --json, or else as `text`."""
+    errors = [result for result in results.values() if isinstance(result, ProvisionerError)]
+    for error in errors:
+        invocation.complain(error)
+    array: list[object] = []
+    for name, result in results.items():
+        array += (
+            [{"name": name, "error": result.to_json()}]
+            if isinstance(result, ProvisionerError)
+            else documents(result)
+        )
+    invocation.show(array, text)
+    finish(errors, len(results))
+
+
+def successes(results: Mapping[str, T | ProvisionerError]) -> list[T]:
+    return [result for result in results.values() if not isinstance(result, ProvisionerError)]
+
+
+def report_each(
+    invocation: Invocation,
+    results: Mapping[str, T | ProvisionerError],
+    document: Callable[[T], object],
+    text: Callable[[T], str],
+    outcome: Callable[[T], str],
+) -> None:
+    """Like `report`. A lone cluster's result is shown as `text`, and several as a table of `outcome`s."""
+
+    def table() -> str:
+        if len(results) < 2:
+            return "".join(map(text, successes(results)))
+        rows = [
+            [name, views.failure(result) if isinstance(result, ProvisionerError) else outcome(result)]
+            for name, result in results.items()
+        ]
+        return views.table(["NAME", "OUTCOME"], rows)
+
+    report(invocation, results, lambda result: [document(result)], table)
 
 
 def act_and_show_state(
     invocation: Invocation,
     names: Sequence[str] | None,
     tags: Sequence[str] | None,
-    act: Callable[[Cluster, Callable[[Event], None]], None],
+    act: Act[None],
+    timeout: str | None,
+    parallel: int,
     *,
     gets_ready: bool,
 ) -> None:
@@ -96,15 +170,15 @@ def act_and_show_state(
     Set `gets_ready` if `act` waits for Ready. A cluster that has just come up may be slow to answer, so it
     then gets more time before it counts as down.
     """
+    limit = options.seconds(timeout)
 
-    def act_and_ask(cluster: Cluster, on_event: Callable[[Event], None]) -> Status:
-        act(cluster, on_event)
+    def act_and_ask(cluster: Cluster, waiting: Waiting) -> Status:
+        act(cluster, waiting)
         return cluster.status(patient=gets_ready)
 
     with invocation.connect() as host:
-        for_each(
-            invocation, select(host, names, tags), act_and_ask, lambda found: found.to_json(), views.state
-        )
+        results = run_each(select(host, names, tags), act_and_ask, limit, parallel, lambda found: found.state)
+    report_each(invocation, results, lambda found: found.to_json(), views.state, views.state_in_a_line)
 
 
 def finish(errors: Sequence[ProvisionerError], total: int) -> None:

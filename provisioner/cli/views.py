@@ -4,27 +4,34 @@ from __future__ import annotations
 
 import json
 import shlex
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timezone
 from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 import provisioner
+from provisioner import ProvisionerError, RefusedError
 
 if TYPE_CHECKING:
     from provisioner import (
+        Capacity,
         Certificate,
         Change,
         Deployment,
         EtcdMember,
         Finding,
+        Grant,
         Image,
         Plan,
         Pruned,
         Removal,
         Snapshot,
         Status,
+        Usage,
     )
+
+MOST_PLANS_IN_FULL = 3
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -68,6 +75,15 @@ def clusters(found: Sequence[Status]) -> str:
 def state(found: Status) -> str:
     warnings = [f"warning: {warning}" for warning in found.warnings]
     return f"{found.name}: {found.state}" + "".join(f"\n  {note}" for note in (*found.notes, *warnings))
+
+
+def state_in_a_line(found: Status) -> str:
+    return "; ".join([found.state, *found.notes, *found.warnings])
+
+
+def failure(error: ProvisionerError) -> str:
+    verdict = "refused" if error.exit_status == RefusedError.exit_status else "failed"
+    return f"{verdict}: " + error.cause.partition("\n")[0]
 
 
 def nodes(found: Status) -> str:
@@ -126,6 +142,18 @@ def deployment(done: Deployment) -> str:
     )
 
 
+def deployments(done: Sequence[Deployment]) -> str:
+    def row(each: Deployment) -> list[object]:
+        found, seconds = each.status, sum(phase.seconds for phase in each.phases)
+        outcome = failure(each.error) if each.error else "deployed" if each.changed else "up to date"
+        if found is None:
+            return [each.name, None, None, None, None, outcome]
+        endpoint = found.exposed.endpoint if found.exposed else found.endpoint
+        return [each.name, found.state, len(found.nodes), endpoint, f"{seconds:.0f} s", outcome]
+
+    return table(["NAME", "STATE", "NODES", "ENDPOINT", "TIME", "OUTCOME"], map(row, done))
+
+
 def plan(found: Plan) -> str:
     return "\n".join(
         [
@@ -137,7 +165,20 @@ def plan(found: Plan) -> str:
 
 
 def plans(found: Sequence[Plan], totals: Mapping[str, int]) -> str:
-    return "\n\n".join([*map(plan, found), f"the {len(found)} clusters together: {_totals(totals)}"])
+    if len(found) > MOST_PLANS_IN_FULL:
+        rows = (
+            [each.record.name, each.record.cidr, _totals(each.totals), _counted(each.changes)]
+            for each in found
+        )
+        parts = [table(["NAME", "SUBNET", "SIZE", "CHANGES"], rows)]
+    else:
+        parts = list(map(plan, found))
+    return "\n\n".join([*parts, f"the {len(found)} clusters together: {_totals(totals)}"])
+
+
+def _counted(changes: Sequence[Change]) -> str:
+    counts = Counter(f"{change.action} {change.kind}" for change in changes)
+    return ", ".join(f"{what} ({count})" if count > 1 else what for what, count in counts.items()) or "none"
 
 
 def _totals(totals: Mapping[str, int]) -> str:
@@ -147,9 +188,17 @@ def _totals(totals: Mapping[str, int]) -> str:
 
 def removal(done: Removal, dry_run: bool) -> str:
     if not done.changes:
-        guess = f"; did you mean {' or '.join(done.similar)}?" if done.similar else ""
-        return f"{done.name}: nothing removed, as there is no such cluster{guess}"
+        return f"{done.name}: {removal_in_a_line(done, dry_run)}"
     return "\n".join([f"{done.name} {'would be' if dry_run else 'was'} removed:", *_changes(done.changes)])
+
+
+def removal_in_a_line(done: Removal, dry_run: bool) -> str:
+    if not done.changes:
+        guess = f"; did you mean {' or '.join(done.similar)}?" if done.similar else ""
+        return f"nothing removed, as there is no such cluster{guess}"
+    kinds = Counter(change.kind for change in done.changes)
+    parts = ", ".join(f"{count} {kind}s" if count > 1 else kind for kind, count in kinds.items())
+    return f"{'would be removed' if dry_run else 'removed'}: {parts}"
 
 
 def _changes(changes: Sequence[Change]) -> list[str]:
@@ -237,6 +286,39 @@ def snapshots(found: Sequence[Snapshot]) -> str:
         return [each.label, state, each.created, each.memory, size, ",".join(each.nodes)]
 
     return table(["LABEL", "STATE", "CREATED", "MEMORY", "SIZE", "NODES"], map(row, found))
+
+
+def grants(found: Sequence[Grant]) -> str:
+    rows = ([g.name, g.user, g.role, g.namespace, g.expires, g.kubeconfig] for g in found)
+    return (
+        table(["NAME", "USER", "ROLE", "NAMESPACE", "EXPIRES", "KUBECONFIG"], rows) if found else "no grants"
+    )
+
+
+def usage(found: Sequence[Usage], host: Capacity) -> str:
+    def sums(group: Sequence[Usage]) -> list[object]:
+        cores = [sum(each.cpus for each in group), f"{sum(each.cpu_used for each in group):.2f}"]
+        sizes = zip(*((each.memory, each.memory_used, each.disk_used) for each in group), strict=True)
+        return [*cores, *(_gib(sum(column)) for column in sizes)]
+
+    columns = ["CPUS", "CPU USED", "MEMORY", "MEMORY USED", "DISK USED"]
+    owners = {
+        owner: [each for each in found if each.owner == owner] for owner in sorted({e.owner for e in found})
+    }
+    tables = [
+        table(["NAME", "OWNER", *columns], ([each.name, each.owner, *sums([each])] for each in found)),
+        table(
+            ["OWNER", "CLUSTERS", *columns], ([owner, len(own), *sums(own)] for owner, own in owners.items())
+        ),
+    ]
+    disk = "" if host.disk_left is None else f", and {_gib(host.disk_left)} of disk"
+    size = f"{host.cpus} CPUs and {_gib(host.memory)} of memory"
+    left = f"the host has {size}; left for more nodes are {_gib(host.memory_left)} of memory{disk}"
+    return "\n\n".join([*(tables if found else ["no clusters"]), left])
+
+
+def _gib(size: int) -> str:
+    return f"{size / (1 << 30):.1f} GiB"
 
 
 def findings(found: Sequence[Finding]) -> str:

@@ -7,9 +7,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from provisioner.clock import now
 from provisioner.cluster.remote.vms import Vm
 from provisioner.cluster.remote.waiter import Waiter
-from provisioner.kube.etcd import Etcd, EtcdMember
+from provisioner.kube.etcd import Etcd, EtcdMember, peer_url
 from provisioner.plan.model.layout import quorum_fault
 from provisioner.session.reporter import Reporter
 
@@ -95,3 +96,13 @@ def _leader(members: Sequence[EtcdMember]) -> EtcdMember | None:
 
 def _another_voter(members: Sequence[EtcdMember], member: EtcdMember) -> EtcdMember:
     return next(other for other in members if other != member and other.healthy and not other.learner)
+
+
+def initial_cluster(voters: Sequence[Vm]) -> str:
+    """The value of etcd's flag of that name, for members that start afresh from a backup."""
+    return ",".join(f"{vm.name}={peer_url(vm.address)}" for vm in voters)
+
+
+def revision_bump() -> int:
+    """After a restore, the revision must jump past every earlier one, or clients would trust their caches."""
+    return int(now().timestamp()) * 1000

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from ipaddress import IPv4Address
 
@@ -16,7 +17,8 @@ from provisioner.plan.model.seen import SeenCluster
 from provisioner.plan.network import exposure
 from provisioner.plan.network.addresses import API_SERVER_PORT, Addresses
 from provisioner.session.session import Session
-from provisioner.state.credentials import renewal
+from provisioner.state.credentials import grants, renewal
+from provisioner.state.folder import Folder
 
 CERTIFICATE = f"{kubeadm.PKI}/apiserver.crt"
 
@@ -31,11 +33,27 @@ def restart_forwarders(session: Session, cluster: SeenCluster) -> None:
     record = cluster.record
     if record.exposure and _is_on_first_host(cluster):
         first = [vm.address for vm in vms_of(cluster.control_plane)] or [Addresses.of(record).node(0)]
-        forward(session, record, first[0])
+        forward(session, record, first[0], at_boot=bool(cluster.network and cluster.network.autostart))
 
 
-def forward(session: Session, record: ClusterRecord, node: IPv4Address) -> bool:
-    return forwarders.converge(session.site, record.uuid, exposure.forwards(record, node))
+def forward(session: Session, record: ClusterRecord, node: IPv4Address, *, at_boot: bool) -> bool:
+    """The ports stay closed while the cluster may still honour a grant that has ended."""
+    wanted = set() if grants.are_pending(Folder(record.folder)) else exposure.forwards(record, node)
+    return forwarders.converge(
+        session.site, record.uuid, wanted, owner=record.owner, at_boot=at_boot, warn=session.report.warn
+    )
+
+
+@contextmanager
+def reopening(session: Session, record: ClusterRecord) -> Iterator[None]:
+    """If the block applies pending grants, open the ports again, even if it fails after that."""
+    folder = Folder(record.folder)
+    was_pending = grants.are_pending(folder)
+    try:
+        yield
+    finally:
+        if was_pending and not grants.are_pending(folder):
+            restart_forwarders(session, session.hosts.find(record.name))
 
 
 def certify(guests: Guests, servers: Sequence[Vm], address: IPv4Address) -> bool:

@@ -51,6 +51,14 @@ def rewrite_paths(cluster: SeenCluster, jump: Sequence[str]) -> None:
         files.write(path, content)
 
 
+def rewrite_authority(folder: Folder) -> None:
+    """Give the roles' variables the folder's present CA, with which haproxy checks the API servers."""
+    line = login_files.variables_file({"load_balancer_ca": (folder.pki / "ca.crt").read_text()})
+    for path in folder.nodes.glob("*.yml"):
+        lines = path.read_text().splitlines(keepends=True)
+        files.write(path, "".join(line if each.startswith("load_balancer_ca: ") else each for each in lines))
+
+
 def forget_node(folder: Folder, node: str) -> None:
     for path in folder.nodes.glob(f"{node}.*"):
         path.unlink()

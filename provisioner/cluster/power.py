@@ -15,11 +15,11 @@ from provisioner.cluster.remote.vms import Vm, vms_of
 from provisioner.errors import ConflictError
 from provisioner.host import dns_port
 from provisioner.hypervisor.domains import Domains
-from provisioner.plan import capacity
 from provisioner.plan.model import layout
 from provisioner.plan.model.records import Role
 from provisioner.plan.model.seen import Power, SeenCluster, SeenNode
 from provisioner.plan.network import addresses
+from provisioner.session import admission
 from provisioner.session.reporter import Reporter
 from provisioner.session.session import Session
 from provisioner.state.folder import Folder
@@ -44,8 +44,7 @@ def check_startable(
                 f"the subnet {record.cidr} now overlaps {rival.network} of {rival.party}",
                 hint=addresses.reclaiming(record.name),
             )
-    off = [node for node in nodes if node.power is Power.OFF]
-    session.report.warn(*capacity.check_fit(host, off, overcommit=overcommit))
+    session.report.warn(*admission.check(session, host, nodes, overcommit=overcommit))
 
 
 def start_network(session: Session, cluster: SeenCluster) -> None:
@@ -56,9 +55,11 @@ def start_network(session: Session, cluster: SeenCluster) -> None:
     exposing.restart_forwarders(session, cluster)
 
 
-def start(session: Session, cluster: SeenCluster, nodes: Sequence[SeenNode], phase: str) -> None:
+def start(
+    session: Session, cluster: SeenCluster, nodes: Sequence[SeenNode], phase: str, *, overcommit: bool
+) -> None:
     """Bring `nodes` up from whatever state they are in, and wait for Ready."""
-    with session.report.phase(phase):
+    with session.report.phase(phase), admission.admitted(session, nodes, overcommit=overcommit):
         start_network(session, cluster)
         restore_autostart(session.hypervisor.domains, cluster, nodes)
         stopped_at = power_on(session, [node for node in nodes if not node.reachable])
@@ -112,12 +113,13 @@ def shut_down(domains: Domains, report: Reporter, deadline: Deadline, vms: Seque
 
 
 def boot_to_ssh(
-    session: Session, guests: Guests, cluster: SeenCluster, nodes: Sequence[SeenNode]
+    session: Session, guests: Guests, cluster: SeenCluster, nodes: Sequence[SeenNode], *, overcommit: bool
 ) -> dict[str, datetime]:
     """Like `power_on`, but start the network first, and wait for SSH afterwards."""
-    start_network(session, cluster)
     down = [node for node in nodes if not node.reachable]
-    stopped_at = power_on(session, down)
+    with admission.admitted(session, down, overcommit=overcommit):
+        start_network(session, cluster)
+        stopped_at = power_on(session, down)
     booting.wait_for_ssh(guests.shells, guests.waiter, guests.report, vms_of(down))
     clocks.set_clocks(guests.shells, guests.waiter, vms_of(down))
     return stopped_at
@@ -148,7 +150,8 @@ def return_to_service(
         if not layout.can_answer(roles, (vm.role for vm in running)):
             report.warn("too few nodes are running for the cluster to answer")
             return
-        ready.reach(guests, spec, running, stopped_at=stopped_at, whole=len(running) == len(roles))
+        with exposing.reopening(session, cluster.record):
+            ready.reach(guests, spec, running, stopped_at=stopped_at, whole=len(running) == len(roles))
         if exposed := cluster.record.exposure:
             # A restored snapshot may be from before the cluster was exposed.
             exposing.certify(guests, [vm for vm in running if vm.role is Role.CONTROL_PLANE], exposed.address)

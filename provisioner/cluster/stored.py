@@ -28,7 +28,12 @@ def deployment(cluster: SeenCluster) -> tuple[State, ClusterSpec]:
     return state, spec
 
 
-def refuse_half_restored(folder: Folder, name: str, *, etcd_too: bool = True) -> None:
+def refuse_half_restored(folder: Folder, name: str, *, etcd_too: bool = True, keys_too: bool = True) -> None:
+    """Refuse a cluster whose state or keys a command had begun to replace."""
+    if keys_too and folder.rotation.exists():
+        raise ConflictError(
+            "a rotation of the CAs was interrupted", hint=f"run `provisioner certs {name} --rotate-ca` again"
+        )
     if etcd_too and folder.restoring_etcd.exists():
         raise ConflictError(
             "a restore of etcd was interrupted", hint=f"run `provisioner etcd restore {name} FILE` again"
@@ -40,9 +45,18 @@ def refuse_half_restored(folder: Folder, name: str, *, etcd_too: bool = True) ->
         )
 
 
-def refuse_unfinished(cluster: SeenCluster) -> None:
-    refuse_half_restored(Folder(cluster.record.folder), cluster.record.name)
+def refuse_unfinished_clone(state: State | None) -> None:
+    if state and state.origin and state.origin.stage != "done":
+        raise RefusedError(
+            f"the clone of {state.origin.name} is not finished",
+            hint=f"run `provisioner clone {state.origin.name} --name {state.name}` again, or clean it up",
+        )
+
+
+def refuse_unfinished(cluster: SeenCluster, *, keys_too: bool = True) -> None:
+    refuse_half_restored(Folder(cluster.record.folder), cluster.record.name, keys_too=keys_too)
     state = state_of(cluster)
+    refuse_unfinished_clone(state)
     if not cluster.complete or (state and state.leaving):
         raise RefusedError(
             "the cluster has not been deployed to the end", hint="run `provisioner deploy` again"

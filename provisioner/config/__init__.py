@@ -16,6 +16,7 @@ from provisioner.config.model.sections import (
     Zone,
 )
 from provisioner.config.model.spec import ClusterSpec
+from provisioner.config.names_file import load_names
 from provisioner.config.schema import json_schema
 from provisioner.config.starter_file import starter
 from provisioner.config.values.units import format_duration, format_size, parse_duration
@@ -35,6 +36,7 @@ __all__ = [
     "format_size",
     "json_schema",
     "load",
+    "load_names",
     "parse_duration",
     "starter",
 ]

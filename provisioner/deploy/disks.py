@@ -25,6 +25,11 @@ def root_disk(node: Node) -> str:
     return f"{node.name}.qcow2"
 
 
+def volumes(node: Node) -> list[str]:
+    """The names of the node's disks, the root disk first."""
+    return [root_disk(node), *(f"{node.name}.extra{n + 1}.qcow2" for n in range(len(node.extra_disks)))]
+
+
 def has_its_size(pool: Pool, node: Node) -> bool:
     """This tells only what libvirt has. The guest may not have grown its file system yet."""
     seen = node.seen

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
+from provisioner.state.model import State
+
 
 @dataclass(frozen=True)
 class Options:
@@ -19,6 +21,7 @@ class Options:
         addons: Whether the add-ons are brought up to date.
         command: The name under which other commands see this one.
         folder: The cluster's folder, if it is known beforehand.
+        inherited: For a clone, its source's state, with the `origin` that the clone is to record.
     """
 
     overcommit: bool = False
@@ -29,3 +32,4 @@ class Options:
     addons: bool = True
     command: str = "deploy"
     folder: Path | None = None
+    inherited: State | None = None

@@ -8,11 +8,11 @@ from pathlib import Path
 from uuid import uuid4
 
 from provisioner.clock import now
-from provisioner.cluster import bridging
+from provisioner.cluster import bridging, stored
 from provisioner.config import ClusterSpec
 from provisioner.deploy import charts, folders
 from provisioner.deploy.options import Options
-from provisioner.errors import ConfigError, RefusedError
+from provisioner.errors import ConfigError, ConflictError, RefusedError
 from provisioner.guest.playbooks import ansible
 from provisioner.guest.playbooks.recipe import recipe_version
 from provisioner.host import forwarders
@@ -22,7 +22,7 @@ from provisioner.plan import demand, differences
 from provisioner.plan.changes import Change
 from provisioner.plan.cluster import Plan
 from provisioner.plan.images import newest_fit
-from provisioner.plan.model.records import Accel
+from provisioner.plan.model.records import Accel, Origin
 from provisioner.plan.model.request import Request
 from provisioner.plan.model.seen import SeenCluster, SeenHost, SeenPorts
 from provisioner.plan.planner import make_plan
@@ -75,13 +75,16 @@ class Planner:
         self, spec: ClusterSpec, folder: Folder, seen: SeenCluster | None, state: State | None
     ) -> Request:
         session, options, uuid = self._session, self.options, state.uuid if state else uuid4()
+        origin = self._origin(state)
+        # A clone's disks are tuned to the accel and the pace of its source.
+        kept = origin or (seen.record if seen and _keeps_accel(session, seen) else None)
         request = Request(
             uuid=uuid,
             folder=folder.path,
             owner=session.site.user(),
             now=now(),
-            accel=seen.record.accel if seen and _keeps_accel(session, seen) else choose_accel(session),
-            pace=session.settings.pace,
+            accel=kept.accel if kept else choose_accel(session),
+            pace=origin.pace if origin else session.settings.pace,
             subnets=session.settings.subnets,
             free_space=session.site.free_space(session.settings.pool_dir),
             overcommit=options.overcommit,
@@ -89,6 +92,8 @@ class Planner:
             wake=options.wake,
             upgrade_only=options.upgrade_only,
             uri=session.hypervisor.uri,
+            limits=session.settings.limits,
+            origin=origin,
             ports=forwarders.survey(session.site, uuid) if spec.expose else SeenPorts(),
             servers=self._servers.of(spec, session.settings.mirror or (state.mirror if state else None)),
         )
@@ -103,6 +108,20 @@ class Planner:
             places=state.places,
             leaving=state.leaving,
         )
+
+    def _origin(self, state: State | None) -> Origin | None:
+        """Only `clone` goes on with an unfinished clone, and it takes over no other cluster."""
+        wanted = self.options.inherited.origin if self.options.inherited else None
+        if wanted is None:
+            stored.refuse_unfinished_clone(state)
+            return None
+        if state is None:
+            return wanted
+        if state.origin is None or state.origin.uuid != wanted.uuid:
+            raise ConflictError(
+                f"the cluster exists, and is no clone of {wanted.name}", hint="choose another name"
+            )
+        return None if state.origin.stage == "done" else state.origin
 
     def _decide(self, spec: ClusterSpec, host: SeenHost, request: Request) -> Plan:
         """Snapshots and cached images are slow to list, so a draft first tells whether they matter."""

@@ -50,7 +50,7 @@ def prepare(session: Session, spec: ClusterSpec, options: Options) -> Iterator[R
             if not options.yes:
                 _require_consent(run)
             run.changed |= run.folder.write(run.state())
-            report.start_log(run.folder.logs, "deploy")
+            report.start_log(run.folder.logs, "clone" if options.inherited else "deploy")
             report.warn(*run.plan.warnings)
         yield run
 

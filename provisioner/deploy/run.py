@@ -22,6 +22,9 @@ from provisioner.session.session import Session
 from provisioner.state.folder import Folder
 from provisioner.state.model import State
 
+# A clone takes these fields from the state of its source, as they describe what it has copied.
+_ON_THE_DISKS = ("origin", "addons", "mirror", "runtime", "trusted")
+
 
 @dataclass
 class Run:
@@ -94,7 +97,12 @@ class Run:
 
     def state(self) -> State:
         record = self.plan.record
-        return self.folder.read() or State(record.uuid, record.name, (self.session.hypervisor.uri,))
+        if state := self.folder.read():
+            return state
+        new = State(record.uuid, record.name, (self.session.hypervisor.uri,))
+        if source := self.options.inherited:
+            return replace(new, **{key: getattr(source, key) for key in _ON_THE_DISKS})
+        return new
 
     def update(self, **changes: Any) -> None:
         """Change fields of the folder's `state.json`."""

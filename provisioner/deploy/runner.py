@@ -16,7 +16,7 @@ from provisioner.deploy import preflight
 from provisioner.deploy.options import Options
 from provisioner.deploy.phase import Phase
 from provisioner.deploy.run import Run
-from provisioner.deploy.sequence import PHASES
+from provisioner.deploy.sequence import CLONE_PHASES, PHASES
 from provisioner.errors import ProvisionerError
 from provisioner.results import Result
 from provisioner.session.reporter import PhaseTime
@@ -60,7 +60,7 @@ def deploy(session: Session, spec: ClusterSpec, options: Options) -> Deployment:
     outcome: Status | None = None
     try:
         with session.report.explaining(), preflight.prepare(session, spec, options) as run:
-            run_phases(run, PHASES)
+            run_phases(run, CLONE_PHASES if options.inherited else PHASES)
     except ProvisionerError as failure:
         error = failure
     try:

@@ -8,6 +8,7 @@ from provisioner.deploy.phase import Phase
 from provisioner.deploy.phases import (
     addons,
     boot,
+    clone,
     configure,
     control_plane,
     hooks,
@@ -59,4 +60,22 @@ PHASES: Sequence[Phase] = (
     ready.READY,
     addons.ADDONS,
     hooks.AFTER_DEPLOY,
+)
+
+# A clone's disks already hold all that kubeadm, the add-ons and the hooks did in its source.
+CLONE_PHASES: Sequence[Phase] = (
+    network.NETWORK,
+    keys.KEYS,
+    clone.COPY,
+    machines.MACHINES,
+    network.HOST_DNS,
+    boot.BOOT,
+    clone.REKEY,
+    configure.CONFIGURE_CLONE,
+    clone.OBJECTS,
+    # Until now, the clone has had its source's bootstrap tokens.
+    network.EXPOSE,
+    ready.READY,
+    addons.ADDONS,
+    clone.FINISH,
 )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from provisioner.cluster import draining
+from provisioner.cluster import draining, exposing
 from provisioner.cluster.health import ready
 from provisioner.cluster.remote.vms import vms_of
 from provisioner.deploy.phase import Changes
@@ -19,8 +19,9 @@ def settle(run: Run) -> Changes:
     if run.state().changing and plan.was_ready:
         # This comes first, as a drained node may be the only one that DNS can run on.
         draining.uncordon(guests.clients.kube, guests.waiter, vms)
-    new = all(node.seen is None for node in plan.nodes)
-    ready.reach(guests, plan.spec, vms, stopped_at=run.stopped_at, whole=not plan.resting, new=new)
+    new = plan.origin is None and all(node.seen is None for node in plan.nodes)
+    with exposing.reopening(run.session, plan.record):
+        ready.reach(guests, plan.spec, vms, stopped_at=run.stopped_at, whole=not plan.resting, new=new)
     labelled = guests.waiter.retry(vms, lambda: node_labels.apply(guests.clients.kube, plan.nodes))
     yield from (Change("update", "node", name) for name in labelled or ())
     run.update(joined=run.state().joined | {vm.name for vm in vms})

@@ -20,6 +20,7 @@ Document = dict[str, Any]
 PATCHES = "/etc/kubernetes/patches"
 UPGRADES = "/var/lib/provisioner/upgrade"
 PKI = "/etc/kubernetes/pki"
+KUBELET_PKI = "/var/lib/kubelet/pki"
 KUBELET_KUBECONFIG = "/etc/provisioner/kubelet/kubelet.conf"
 CRI_SOCKET = "unix:///run/containerd/containerd.sock"
 _KUBEADM = "kubeadm.k8s.io/v1beta4"
@@ -52,12 +53,13 @@ def configuration(plan: Plan, node: Node) -> list[Document]:
 
 def kubeconfig(plan: Plan, node: Node, ca: str) -> Document:
     """Return the kubeconfig with which a node joins, or which a founder's kubelet keeps."""
-    certificate = f"{kubelet_certificate_folder(plan, node)}/kubelet-client-current.pem"
-    own_server = f"https://{node.address}:{API_SERVER_PORT}"
-    cluster = {
-        "server": own_server if node in plan.founders else plan.addresses.endpoint,
-        "certificate-authority-data": base64.b64encode(ca.encode()).decode(),
-    }
+    server = f"https://{node.address}:{API_SERVER_PORT}" if node in plan.founders else plan.addresses.endpoint
+    return kubelet_kubeconfig(server, ca, kubelet_certificate_folder(plan, node))
+
+
+def kubelet_kubeconfig(server: str, ca: str, certificate_folder: str) -> Document:
+    certificate = f"{certificate_folder}/kubelet-client-current.pem"
+    cluster = {"server": server, "certificate-authority-data": base64.b64encode(ca.encode()).decode()}
     return {
         "apiVersion": "v1",
         "kind": "Config",
@@ -73,7 +75,7 @@ def kubeconfig(plan: Plan, node: Node, ca: str) -> Document:
 def kubelet_certificate_folder(plan: Plan, node: Node) -> str:
     registration = configuration(plan, node)[0].get("nodeRegistration") or {}
     flags = {flag["name"]: flag["value"] for flag in registration.get("kubeletExtraArgs") or ()}
-    return str(flags.get("cert-dir") or "/var/lib/kubelet/pki")
+    return str(flags.get("cert-dir") or KUBELET_PKI)
 
 
 def upgrade_configuration(plan: Plan) -> str:

@@ -34,6 +34,7 @@ class Seed:
     routes: Mapping[IPv4Network, IPv4Address] = field(default_factory=dict)
     name_servers: Sequence[IPv4Address] = ()
     baked: bool = False
+    boot_command: str | None = None
 
     def documents(self) -> dict[str, str]:
         """Return cloud-init's files. They are JSON, so that YAML cannot take a name for a number."""
@@ -56,10 +57,12 @@ class Seed:
         }
         # The later stages set up package sources and the locale, as they did when the image was baked.
         later: dict[str, object] = {"cloud_config_modules": [], "cloud_final_modules": []}
+        modules = ("bootcmd", *_MODULES) if self.boot_command else _MODULES
         return {
             **(later if self.baked else {}),
+            **({"bootcmd": [self.boot_command]} if self.boot_command else {}),
             # These run on every boot, because a VM may die when only half of their work is on its disk.
-            "cloud_init_modules": [[module, "always"] for module in _MODULES],
+            "cloud_init_modules": [[module, "always"] for module in modules],
             "updates": {"network": {"when": ["boot"]}},
             "hostname": self.hostname,
             "fqdn": self.fqdn,

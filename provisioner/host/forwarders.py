@@ -1,6 +1,6 @@
 """The socat processes that forward the host's ports to a cluster, for the cluster file's `expose`.
 
-No file lists them. They are found again by the cluster's UUID in their arguments.
+They are found again by the cluster's UUID in their arguments. Where the host has systemd, they are services.
 """
 
 from __future__ import annotations
@@ -8,13 +8,15 @@ from __future__ import annotations
 import re
 import subprocess
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import astuple
 from ipaddress import IPv4Address
 from uuid import UUID
 
 from provisioner.errors import ProvisionerError, RefusedError
 from provisioner.host import facts
+from provisioner.host.services import Services, services_of
 from provisioner.host.site import Site
 from provisioner.plan.model.seen import SeenPorts
 from provisioner.plan.network.exposure import ANY_ADDRESS, Forward
@@ -54,31 +56,93 @@ def running(site: Site, cluster: UUID) -> dict[Forward, list[str]]:
     return dict(found)
 
 
-def converge(site: Site, cluster: UUID, wanted: Collection[Forward]) -> bool:
-    """Start and end forwarders until exactly the `wanted` ones run. Return whether that changed anything."""
-    before = set(running(site, cluster))
+def sockets(site: Site, cluster: UUID, owner: str) -> list[str]:
+    """Each address and port that has a forwarder of the cluster's, or a service for one."""
+    with _explaining("look for the cluster's forwarders"):
+        services = services_of(site, owner)
+        units = services.listed(_unit_prefix(cluster)) if services else {}
+    named = {":".join(unit.removeprefix(_unit_prefix(cluster)).split("-")[:2]) for unit in units}
+    return sorted(named | {f"{forward.address}:{forward.port}" for forward in running(site, cluster)})
 
-    def end_the_rest() -> str | None:
-        surplus = {f: pids for f, pids in running(site, cluster).items() if f not in wanted}
-        for forward, pids in surplus.items():
+
+def converge(
+    site: Site,
+    cluster: UUID,
+    wanted: Collection[Forward],
+    *,
+    owner: str | None = None,
+    at_boot: bool = False,
+    warn: Callable[[str], None] = lambda _: None,
+) -> bool:
+    """Start and end forwarders until exactly the `wanted` ones run. Return whether that changed anything.
+
+    Where the host has systemd, each is a service of `owner`, who is by default the caller.
+    """
+    units = {_unit(cluster, forward): forward for forward in wanted}
+    with _explaining("change the cluster's forwarders"):
+        services = services_of(site, owner or site.user())
+        defined = services.listed(_unit_prefix(cluster)) if services else {}
+        if services and (surplus := defined.keys() - units.keys()):
+            services.remove(surplus)
+        if services and wanted and (remedy := services.obstacle()):
+            warn(
+                "the exposed ports may close when you log out, and stay closed after a reboot;"
+                f" {remedy} on the host, and then run `provisioner start`"
+            )
+            services = None
+        # A forwarder that is no service yet has to make way for one.
+        kept = [forward for name, forward in units.items() if not services or name in defined]
+        ended = _end_all_but(site, cluster, kept)
+        missing = sorted(set(wanted) - running(site, cluster).keys())
+        _start(site, cluster, missing, services)
+        unlike = [name for name in units if services and defined.get(name, False) != at_boot]
+        if services and unlike:
+            services.set_at_boot(unlike, at_boot)
+    return bool(defined.keys() - units.keys() or ended or missing or unlike)
+
+
+def _end_all_but(site: Site, cluster: UUID, kept: Collection[Forward]) -> bool:
+    def surplus() -> dict[Forward, list[str]]:
+        return {forward: pids for forward, pids in running(site, cluster).items() if forward not in kept}
+
+    def end_one() -> str | None:
+        for forward, pids in surplus().items():
             with suppress(subprocess.CalledProcessError):  # one may have ended by itself
                 site.run("sh", "-c", 'kill "$@"', "-", *pids)
             return f"socat on {forward.address}:{forward.port} does not end, and may be another user's"
         return None
 
+    if count := len(surplus()):
+        Deadline().within(SETTLE_SECONDS + count).wait(end_one, 0.05)
+    return bool(count)
+
+
+def _start(site: Site, cluster: UUID, forwards: Sequence[Forward], services: Services | None) -> None:
     def not_listening() -> str | None:
-        alive, sockets = running(site, cluster), _listening(site)
-        dead = [f for f in wanted if f not in alive or (f.address, f.port) not in sockets]
+        alive, taken = running(site, cluster), _listening(site)
+        dead = [f for f in forwards if f not in alive or (f.address, f.port) not in taken]
         return f"socat cannot listen on {dead[0].address}:{dead[0].port}" if dead else None
 
-    if before == set(wanted):
-        return False
-    with _explaining("change the cluster's forwarders"):
-        Deadline().within(SETTLE_SECONDS + len(before)).wait(end_the_rest, 0.05)
-        for forward in sorted(set(wanted) - before):
+    if not forwards:
+        return
+    for forward in forwards:
+        if services:
+            description = f"provisioner: {forward.address}:{forward.port} to the cluster {cluster}"
+            services.define(_unit(cluster, forward), description, _command(cluster, forward))
+        else:
             site.run("sh", "-c", _DETACHED, "-", *_command(cluster, forward))
-        Deadline().within(SETTLE_SECONDS).wait(not_listening, 0.05)
-    return True
+    if services:
+        services.start([_unit(cluster, forward) for forward in forwards])
+    Deadline().within(SETTLE_SECONDS).wait(not_listening, 0.05)
+
+
+def _unit_prefix(cluster: UUID) -> str:
+    return f"provisioner-expose-{cluster.hex}-"
+
+
+def _unit(cluster: UUID, forward: Forward) -> str:
+    """The name says all that the unit does, so a unit never has to be changed."""
+    return f"{_unit_prefix(cluster)}{'-'.join(map(str, astuple(forward)))}.service"
 
 
 def _command(cluster: UUID, forward: Forward) -> list[str]:

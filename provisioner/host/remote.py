@@ -8,6 +8,7 @@ import socket
 import subprocess
 import tempfile
 import threading
+from collections.abc import Callable
 from ipaddress import IPv4Address
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from provisioner.host import facts
 from provisioner.host.site import Site
 
 CONNECT_SECONDS = 10
+_LOCK_IS_TAKEN = 75
 # The command of the master connection. It prints the remote account and the SSH server's address, and then
 # keeps the connection open until its input closes.
 _GREETING = 'echo "provisioner $(id -un) $SSH_CONNECTION"; exec cat >/dev/null'
@@ -43,6 +45,8 @@ class RemoteSite(Site):
         # Under /tmp itself, because the path of a socket holds only 107 bytes.
         self._scratch = tempfile.TemporaryDirectory(prefix="provisioner-", dir="/tmp")
         self._control = f"{self._scratch.name}/control"
+        # This runs ssh over the master connection. The user's ssh_config is skipped, as it may add forwards.
+        self._client = ("ssh", "-F", "/dev/null", "-S", self._control, "-o", "ProxyCommand=false")
         self._lock = threading.Lock()
         self._files: dict[str, str] = {}
         try:
@@ -71,6 +75,25 @@ class RemoteSite(Site):
         with contextlib.suppress(OSError, subprocess.SubprocessError, ValueError):
             blocks, size = self.run("sh", "-c", script, "-", *map(str, (path, *path.parents))).split()
             return int(blocks) * int(size)
+        return None
+
+    def try_lock(self, folder: Path) -> Callable[[], None] | None:
+        with self._lock:
+            self._reconnect_if_closed()
+        # The lock lasts until the input closes, which the end of this process also brings about.
+        command = ["flock", "-n", "-E", str(_LOCK_IS_TAKEN), str(folder), "sh", "-c", "echo locked; exec cat"]
+        pipe = subprocess.PIPE
+        words = [*self._client, self._host.name, _script(shlex.join(command))]
+        holder = subprocess.Popen(words, stdin=pipe, stdout=pipe, stderr=pipe)
+
+        def release() -> None:
+            holder.communicate()
+
+        if b"locked\n" in (holder.stdout or ()):
+            return release
+        said = holder.communicate()[1].decode(errors="replace").strip()
+        if holder.returncode != _LOCK_IS_TAKEN:
+            raise ConnectionError(f"cannot lock {folder} on {self._host.name}: {said}")
         return None
 
     def check_forwarding(self) -> None:
@@ -112,9 +135,7 @@ class RemoteSite(Site):
             raise ConnectionError(f"ssh to {self._host.name} does not forward {what}") from error
 
     def _ssh(self, *options: str, command: str | None = None) -> str:
-        """Run ssh over the master connection. The user's ssh_config is skipped, as it may add forwards."""
-        shared = ["ssh", "-F", "/dev/null", "-S", self._control, "-o", "ProxyCommand=false"]
-        return facts.run(*shared, *options, self._host.name, *([command] if command else []))
+        return facts.run(*self._client, *options, self._host.name, *([command] if command else []))
 
     def _reconnect_if_closed(self) -> None:
         if not self.is_open():

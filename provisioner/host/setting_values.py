@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
 
-from provisioner.config.values import urls
+from provisioner.config.values import scalars, units, urls
 from provisioner.errors import ConfigError
 
 Accel = Literal["auto", "kvm", "tcg"]
@@ -19,6 +19,8 @@ Pace = Literal["auto", "normal", "slow"]
 _PACES: tuple[Pace, ...] = ("auto", "normal", "slow")
 # A mirror's URL is pasted into configuration files in the guests, so it may hold only plain characters.
 _MIRROR = re.compile(r"https?://(?:[\w.-]+|\[[0-9a-fA-F:.]+\])(?::\d+)?(?:/[\w.~%+:=/-]*)?", re.ASCII)
+_MOST_BARE_GIB = 1000
+_MOST_CLUSTERS = 10_000
 
 
 @dataclass(frozen=True)
@@ -103,3 +105,17 @@ def mirror(given: Given) -> str | None:
             "give an address of this host that guests can reach, and make the mirror listen on it",
         )
     return given.text.rstrip("/")
+
+
+def memory_limit(given: Given) -> int:
+    try:
+        return units.size(given.text, least=0, bare_limit=_MOST_BARE_GIB)
+    except ValueError as error:
+        raise given.refuse(f"is no limit of memory: {error}", "write a size such as 16GiB") from error
+
+
+def cluster_limit(given: Given) -> int:
+    try:
+        return scalars.integer(given.text, 0, _MOST_CLUSTERS)
+    except ValueError as error:
+        raise given.refuse(str(error), "write how many clusters each user may have running") from error

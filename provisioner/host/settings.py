@@ -16,6 +16,7 @@ from provisioner.errors import ConfigError
 from provisioner.host import setting_values as values
 from provisioner.host.setting_values import Accel, Given, Pace
 from provisioner.host.settings_file import read_settings_file, unknown_key
+from provisioner.plan.model.records import NO_LIMITS, Limits
 
 DEFAULT_FILE = Path("/etc/provisioner/config.yml")
 
@@ -32,6 +33,7 @@ class Settings:
     pace: Pace = "auto"
     # True if a flag or a variable gave `state_dir`. It then wins over the folder in libvirt's metadata.
     state_dir_given: bool = False
+    limits: Limits = NO_LIMITS
 
 
 @dataclass(frozen=True)
@@ -58,13 +60,19 @@ _KEYS = {
 }
 
 
+# These bind every user, so only the file sets them.
+_LIMITS = {"limits.memory": values.memory_limit, "limits.clusters": values.cluster_limit}
+
+
 def load_settings(**flags: str | Path | None) -> Settings:
     """Resolve every setting. A flag that is None and a variable that is empty count as not given."""
     for name in flags:
         if name not in _KEYS:
             raise unknown_key(name, "the options given", _KEYS)
     named_file = os.environ.get("PROVISIONER_CONFIG")
-    in_file = read_settings_file(Path(named_file or DEFAULT_FILE), _KEYS, required=bool(named_file))
+    in_file = read_settings_file(
+        Path(named_file or DEFAULT_FILE), [*_KEYS, *_LIMITS], required=bool(named_file)
+    )
 
     def choose(name: str, key: _Key) -> Given:
         flag = f"--{name.replace('_', '-')}"
@@ -81,4 +89,5 @@ def load_settings(**flags: str | Path | None) -> Settings:
     return Settings(
         **{name: _KEYS[name].parse(given) for name, given in chosen.items()},
         state_dir_given=chosen["state_dir"].origin in ("--state-dir", _KEYS["state_dir"].variable),
+        limits=Limits(*(parse(in_file[key]) if key in in_file else None for key, parse in _LIMITS.items())),
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import yaml
@@ -23,25 +23,42 @@ def read_settings_file(path: Path, keys: Collection[str], *, required: bool) -> 
     if not isinstance(root, yaml.MappingNode):
         raise ConfigError(f"{path} is not a mapping of settings", hint=_FORM)
 
+    return dict(_entries(root, path, keys, ""))
+
+
+def _entries(
+    mapping: yaml.MappingNode, path: Path, keys: Collection[str], prefix: str
+) -> Iterator[tuple[str, Given]]:
+    """A key within a section, such as `memory` in `limits`, is named `limits.memory`."""
+    known = dict.fromkeys(
+        key.removeprefix(prefix).partition(".")[0] for key in keys if key.startswith(prefix)
+    )
     seen: set[str] = set()
-    found = {}
-    for key, value in root.value:
+    for key, value in mapping.value:
         place = f"{path}, line {key.start_mark.line + 1}"
         if not isinstance(key, yaml.ScalarNode):
             raise ConfigError(f"{place}: a key must be a word", hint=_FORM)
-        name = key.value.lower().replace("-", "_")
-        if name not in keys:
-            raise unknown_key(key.value, place, keys)
-        if name in seen:
+        word = key.value.lower().replace("-", "_")
+        if word not in known:
+            raise unknown_key(key.value, place, known)
+        if (name := prefix + word) in seen:
             raise ConfigError(f"{place}: {name} is set twice", hint="remove one of the two")
-        if not isinstance(value, yaml.ScalarNode):
-            raise ConfigError(f"{place}: {name} takes a single value", hint=_FORM)
-        if UNDECODABLE in value.value:
-            raise ConfigError(f"{place}: {name} {NOT_UTF8}")
         seen.add(name)
-        if not _is_null(value):
-            found[name] = Given(value.value, f"{name} in {place}", base=path.parent)
-    return found
+        if _is_null(value):
+            continue
+        if name not in keys:
+            if not isinstance(value, yaml.MappingNode):
+                inner = " and ".join(each.partition(".")[2] for each in keys if each.startswith(f"{name}."))
+                raise ConfigError(
+                    f"{place}: {name} takes a mapping", hint=f"write {inner} under it, indented"
+                )
+            yield from _entries(value, path, keys, f"{name}.")
+        elif not isinstance(value, yaml.ScalarNode):
+            raise ConfigError(f"{place}: {name} takes a single value", hint=_FORM)
+        elif UNDECODABLE in value.value:
+            raise ConfigError(f"{place}: {name} {NOT_UTF8}")
+        else:
+            yield name, Given(value.value, f"{name} in {place}", base=path.parent)
 
 
 def unknown_key(name: str, place: str, keys: Collection[str]) -> ConfigError:

@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
+import os
 import shutil
+from collections.abc import Callable
+from functools import partial
 from ipaddress import IPv4Address
 from pathlib import Path
 
@@ -33,6 +37,19 @@ class Site(Reach):
             with contextlib.suppress(OSError):
                 return shutil.disk_usage(candidate).free
         return None
+
+    def try_lock(self, folder: Path) -> Callable[[], None] | None:
+        """Lock a folder of the host, and return the function that releases it. None if it is taken.
+
+        Any user who may read the folder can take the lock, and it ends with this process.
+        """
+        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(descriptor)
+            return None
+        return partial(os.close, descriptor)
 
     def check_forwarding(self) -> None:
         """Raise if the host does not forward connections to its guests. Only a remote one has to."""

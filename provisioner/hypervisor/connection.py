@@ -11,6 +11,7 @@ from packaging.version import Version
 
 from provisioner.errors import HypervisorError, RefusedError
 from provisioner.hypervisor.calls import Connections, calling, starting_daemon
+from provisioner.hypervisor.copies import Copies
 from provisioner.hypervisor.documents import Documents
 from provisioner.hypervisor.domains import Domains
 from provisioner.hypervisor.hotplug import Hotplug
@@ -44,6 +45,7 @@ class Hypervisor:
         self.networks = Networks(self._connection)
         self.storage = Storage(self._connection)
         self.images = Images(self.storage)
+        self.copies = Copies(self._connections)
         self.documents = Documents(self._connections)
         self.hotplug = Hotplug(self._connections)
         self.saved_memory = SavedMemory(self._connections)

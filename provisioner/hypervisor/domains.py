@@ -141,6 +141,18 @@ class Domains:
             state = unless_gone(lambda: self._get(uuid).state())
         return _POWER.get(state[0], Power.RUNNING) if state else Power.OFF
 
+    def cpu_seconds(self, uuid: UUID) -> float:
+        """The host's CPU time that the VM has taken since it was started. It is 0 for one that is off."""
+        with calling("tell a VM's CPU time"), self._unless_ending(uuid):
+            return float(self._get(uuid).info()[4] / 1e9)
+        return 0.0
+
+    def resident_memory(self, uuid: UUID) -> int:
+        """The bytes of the host's memory that the VM's process holds now."""
+        with calling("tell a VM's resident memory"), self._unless_ending(uuid):
+            return int(self._get(uuid).memoryStats().get("rss", 0) << 10)
+        return 0
+
     def stalled_on_disk(self, uuid: UUID) -> bool:
         with calling("tell a VM's state"):
             state, reason = self._get(uuid).state()

@@ -19,14 +19,15 @@ RESUME_SECONDS = 3600
 
 
 @contextmanager
-def resume_guard(vms: Mapping[UUID, str], lock: int) -> Iterator[None]:
+def resume_guard(vms: Mapping[UUID, str], lock: int, copying_into: str = "") -> Iterator[None]:
     """Make sure that `vms` are resumed when the block ends, even if this process is killed.
 
     `vms` maps each VM to the URI of its host. `lock` is the descriptor that holds the cluster's lock. The
     guard inherits it, so that the next command on the cluster waits until the VMs run again.
+    Any copy of their disks into a folder named `copying_into` is ended too.
     """
     guard = subprocess.Popen(
-        [sys.executable, "-m", __name__, *(f"{vm} {uri}" for vm, uri in vms.items())],
+        [sys.executable, "-m", __name__, copying_into, *(f"{vm} {uri}" for vm, uri in vms.items())],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
@@ -40,13 +41,15 @@ def resume_guard(vms: Mapping[UUID, str], lock: int) -> Iterator[None]:
         yield
 
 
-def _main(*vms: str) -> None:
+def _main(copying_into: str, *vms: str) -> None:
     def pending() -> str | None:
         failure = None
         for vm, uri in (entry.split(" ", 1) for entry in vms):
             try:
                 with closing(Hypervisor(uri)) as hypervisor:
                     hypervisor.domains.resume(UUID(vm))
+                    if copying_into:
+                        hypervisor.copies.end(UUID(vm), copying_into)
             except HypervisorError as error:
                 failure = error.cause
         return failure

@@ -11,8 +11,9 @@ from uuid import UUID
 import libvirt
 
 from provisioner.hypervisor import metadata
-from provisioner.hypervisor.calls import Connections, calling
+from provisioner.hypervisor.calls import Connections, calling, render, unless_gone
 from provisioner.plan.model import names
+from provisioner.waiting import Deadline
 
 # libvirt has no call that tells this folder, and no setting that moves it.
 FOLDER = Path("/var/lib/libvirt/qemu/save")
@@ -54,6 +55,27 @@ class SavedMemory:
                 if error.get_error_code() not in answers:
                     raise
                 return answers[error.get_error_code()]
+
+    def sizes(self) -> dict[str, int]:
+        """The bytes that saved memory takes on this host's disk, by the name of each VM that has some.
+
+        Only root can look into the folder, and libvirt tells a file's size only within a pool. So the folder
+        is a transient pool for a moment. Another process may end that pool early, or have left it behind.
+        """
+        connection, uuid = self._connections.main, names.shared_uuid(names.SAVED_MEMORY_POOL)
+        xml = render("pool", name=names.SAVED_MEMORY_POOL, uuid=uuid, path=FOLDER)
+
+        def read() -> dict[str, int]:
+            pool = unless_gone(connection.storagePoolLookupByUUIDString, str(uuid))
+            pool = pool or connection.storagePoolCreateXML(xml)
+            try:
+                pool.refresh()
+                return {file.name().removesuffix(".save"): file.info()[2] for file in pool.listAllVolumes()}
+            finally:
+                pool.destroy()
+
+        with calling("tell the size of saved memory"):
+            return Deadline().retry(read, libvirt.libvirtError, tries=5, pause=0.1)
 
     def forget(self, vm: UUID) -> None:
         """Delete any saved memory, so that the VM's next start is a boot."""

@@ -90,4 +90,5 @@ def _part(root: ET.Element) -> SnapshotPart | None:
         created=description.created,
         members=description.members,
         memory=root.findtext("state") != "shutoff",
+        vm_memory=int(root.findtext("domain/memory", "0")) << 10,
     )

@@ -93,6 +93,18 @@ class Pool:
         with calling(f"look at the volume {name}"):
             return int(self._pool.storageVolLookupByName(name).info()[2])
 
+    def space_taken_by_all(self) -> int:
+        """A volume that another command deletes meanwhile is left out."""
+        with calling(f"look at the volumes of {self.name}"):
+            found = (unless_gone(volume.info) for volume in self._pool.listAllVolumes())
+            return sum(info[2] for info in found if info)
+
+    def backing(self, name: str) -> str | None:
+        """The path of the file that a volume is an overlay on."""
+        with calling(f"look at the volume {name}"):
+            document = self._pool.storageVolLookupByName(name).XMLDesc()
+        return ET.fromstring(document).findtext("backingStore/path")
+
     def create_disk(self, name: str, size: int, backing: str | None = None) -> str:
         """A new, thin qcow2 volume, in place of any of that name. Returns its path."""
         with calling(f"create the volume {name}"):

@@ -94,6 +94,9 @@ class Etcd(Https):
     def hand_over(self, leader: EtcdMember, successor: EtcdMember) -> None:
         self._call(leader.address, "maintenance/transfer-leadership", targetID=successor.id)
 
+    def delete(self, through: IPv4Address, key: str) -> None:
+        self._call(through, "kv/deleterange", key=base64.b64encode(key.encode()).decode())
+
     def snapshot(self, member: EtcdMember) -> Iterator[bytes]:
         """Stream the member's database, followed by its SHA-256."""
         try:

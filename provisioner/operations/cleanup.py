@@ -82,8 +82,11 @@ def cleanup(
         cluster = next((found for found in host.clusters if found.record.uuid == uuid), None)
         if chosen_as and (cluster is None or cluster.record != chosen_as):
             raise ConflictError("the cluster has changed since it was chosen", hint="run cleanup again")
-        _refuse_shared_disks(host, name, uuid)
+        copying = [] if cluster and cluster.nodes else _sources(session, host, names.pool_folder(name, uuid))
+        _refuse_shared_disks(host.without(copying), name, uuid)
         if not dry_run:
+            for vm in copying:
+                session.hypervisor.copies.end(vm, names.pool_folder(name, uuid))
             # A pool that was undefined is defined again now, while the VMs still tell where their disks are.
             for there in session.each_host.values():
                 removal.pool(there, name, uuid)
@@ -101,6 +104,12 @@ def _folder(session: Session, name: str, cluster: SeenCluster | None) -> Folder:
     if cluster is None or here.has_moved_from(cluster.record.folder, cluster.record.uuid):
         return here
     return Folder(cluster.record.folder)
+
+
+def _sources(session: Session, host: SeenHost, folder: str) -> list[UUID]:
+    """The VMs that a killed `clone` has left copying their disks into the cluster's pool."""
+    users = (vm for vm in host.domains if any(Path(file).parent.name == folder for file in vm.files))
+    return [vm.uuid for vm in users if session.hypervisor.copies.caught_up(vm.uuid, folder)]
 
 
 def _refuse_shared_disks(host: SeenHost, name: str, uuid: UUID) -> None:
@@ -156,9 +165,11 @@ def _steps(
 ) -> Iterator[_Step]:
     hypervisor = session.hypervisor
     if (cluster and cluster.record.exposure) or os.path.exists(folder.exposed_kubeconfig):  # noqa: PTH110
+        owner = cluster.record.owner if cluster else session.site.user()
         for there in session.each_host.values():
-            if ports := sorted(f"{f.address}:{f.port}" for f in forwarders.running(there.site, uuid)):
-                yield _Step("expose", ", ".join(ports), partial(forwarders.converge, there.site, uuid, ()))
+            if ports := forwarders.sockets(there.site, uuid, owner):
+                close = partial(forwarders.converge, there.site, uuid, (), owner=owner)
+                yield _Step("expose", ", ".join(ports), close)
     for node in cluster.nodes if cluster else ():
         yield _Step("vm", node.name, partial(hypervisor.domains.remove, node.uuid))
     for uri, there in session.each_host.items():

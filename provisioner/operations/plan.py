@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from provisioner.cluster import folder_files, key_recovery
 from provisioner.cluster.health import probe, status
+from provisioner.cluster.health.status import Status
 from provisioner.config import ClusterSpec
 from provisioner.deploy import dns_files
 from provisioner.deploy.options import Options
@@ -14,8 +15,9 @@ from provisioner.deploy.phases import configure
 from provisioner.deploy.planning import Planner
 from provisioner.errors import CapacityError
 from provisioner.host import forwarders
+from provisioner.hypervisor import saved_memory
 from provisioner.kube import node_labels
-from provisioner.plan import demand
+from provisioner.plan import capacity, demand
 from provisioner.plan.changes import Change
 from provisioner.plan.cluster import Plan
 from provisioner.plan.model.seen import SeenCluster
@@ -50,24 +52,55 @@ def preview(session: Session, spec: ClusterSpec, earlier: Sequence[Plan] = (), *
     )
 
 
+def suspended_as_wanted(session: Session, spec: ClusterSpec) -> Status | None:
+    """Return the status of a suspended cluster that a deploy would only resume, and None for any other."""
+    cluster = session.hosts.look().cluster(spec.name)
+    if cluster is None or not cluster.nodes or not all(node.suspended for node in cluster.nodes):
+        return None
+    changes = [each for each in preview(session, spec, overcommit=True).changes if each.action != "start"]
+    if cluster.network and cluster.network.autostart == spec.autostart:
+        # That of the VMs is off only for as long as they are suspended.
+        changes = [each for each in changes if each != Change("update", "setting", "autostart")]
+    found = status.status(cluster, session.site)
+    return None if changes or found.state != "suspended" else found
+
+
 def check_together(session: Session, plans: Sequence[Plan], *, overcommit: bool) -> None:
     session.hosts.attach(uri for plan in plans for uri in plan.record.hosts)
     host, space = session.hosts.look(), session.site.free_space(session.settings.pool_dir)
 
     def fit(count: int) -> bool:
         try:
-            demand.check(plans[:count], host, space, overcommit=False)
+            demand.check(plans[:count], host, space, session.settings.limits, overcommit=False)
         except CapacityError:
             return False
         return True
 
     try:
-        session.report.warn(*demand.check(plans, host, space, overcommit=overcommit))
+        session.report.warn(*demand.check(plans, host, space, session.settings.limits, overcommit=overcommit))
     except CapacityError as error:
         room = next(count for count in range(len(plans)) if not fit(count + 1))
         raise CapacityError(
-            f"only {room} of the {len(plans)} clusters fit: {error.cause}", hint=error.hint
+            f"only {room} of the {len(plans)} clusters fit: {error.cause}",
+            hint=f"{error.hint}; with --suspend, each has to fit only until it is Ready"
+            if room
+            else error.hint,
         ) from None
+
+
+def check_suspended(session: Session, plans: Sequence[Plan]) -> None:
+    """Warn if the disk may not hold the clusters' disks or memory. A guest's unused memory takes no space."""
+    new = [size for plan in plans for n in plan.nodes if n.seen is None for size in (n.disk, *n.extra_disks)]
+    session.report.warn(
+        *(warning for plan in plans for warning in plan.warnings),
+        *capacity.check_disks(new, session.site.free_space(session.settings.pool_dir)),
+    )
+    memory, free = sum(plan.totals["memory"] for plan in plans), session.site.free_space(saved_memory.FOLDER)
+    if free is not None and free < memory:
+        session.report.warn(
+            f"the saved memory may take {capacity.gib(memory)},"
+            f" and {saved_memory.FOLDER} has {capacity.gib(free)} free"
+        )
 
 
 def _files(session: Session, plan: Plan, state: State) -> Iterator[Change]:

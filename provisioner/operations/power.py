@@ -19,7 +19,7 @@ def start(session: Session, name: str, only: NodeSelector, *, overcommit: bool) 
         nodes = select_nodes(cluster, only)
         stored.refuse_unfinished(cluster)
         power.check_startable(session, cluster, nodes, overcommit=overcommit)
-        power.start(session, cluster, nodes, "boot")
+        power.start(session, cluster, nodes, "boot", overcommit=overcommit)
 
 
 def stop(session: Session, name: str, only: NodeSelector) -> None:

@@ -27,10 +27,11 @@ from provisioner.plan.model import names
 from provisioner.plan.model.records import SnapshotPart
 from provisioner.plan.model.seen import Power, SeenCluster, SeenNode
 from provisioner.results import Result, Timestamp
-from provisioner.session import locks
+from provisioner.session import admission, locks
 from provisioner.session.locks import Held
 from provisioner.session.session import Session
 from provisioner.state import saved
+from provisioner.state.credentials import grants, kubeconfigs, rotation
 from provisioner.state.folder import Folder
 
 LABEL = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")
@@ -138,26 +139,28 @@ def restore(session: Session, name: str, label: str, *, overcommit: bool) -> Non
         kept = [node for node in cluster.nodes if node.record.name in parts]
         added = [node for node in cluster.nodes if node not in kept]
         _refuse_losing_snapshots(added, every)
-        power.check_startable(session, cluster, kept, overcommit=overcommit)
-
+        starting = [_as_restored(node, parts[node.record.name]) for node in kept]
+        power.check_startable(session, cluster, starting, overcommit=overcommit)
         hypervisor = session.hypervisor
         with session.report.phase("restore"):
-            saved.begin_restore(folder, label)
-            power.start_network(session, cluster)
-            # All are paused first, so that no node talks to one that has already been reverted.
-            for node in cluster.nodes:
-                hypervisor.domains.pause(node.uuid)
-                hypervisor.saved_memory.forget(node.uuid)
-            suspension.together(
-                kept, lambda node: hypervisor.snapshots.revert(node.uuid, parts[node.record.name])
-            )
-            remove_nodes(session, added, "it was added after the snapshot")
-            saved.load(folder, stored_as)
-            cluster = session.hosts.find(name)
-            networks.match_nodes(session, cluster)
-            folder_files.rewrite_paths(cluster, session.site.jump)
-            power.restore_autostart(hypervisor.domains, cluster, cluster.nodes)
-            stopped_at = power.power_on(session, cluster.nodes)
+            with admission.admitted(session, starting, overcommit=overcommit):
+                saved.begin_restore(folder, label)
+                grants.mark_pending(folder)
+                power.start_network(session, cluster)
+                # All are paused first, so that no node talks to one that has already been reverted.
+                for node in cluster.nodes:
+                    hypervisor.domains.pause(node.uuid)
+                    hypervisor.saved_memory.forget(node.uuid)
+                suspension.together(
+                    kept, lambda node: hypervisor.snapshots.revert(node.uuid, parts[node.record.name])
+                )
+                remove_nodes(session, added, "it was added after the snapshot")
+                _load_folder(session, cluster, stored_as)
+                cluster = session.hosts.find(name)
+                networks.match_nodes(session, cluster)
+                folder_files.rewrite_paths(cluster, session.site.jump)
+                power.restore_autostart(hypervisor.domains, cluster, cluster.nodes)
+                stopped_at = power.power_on(session, cluster.nodes)
             # A node that boots reads the host's clock by itself.
             clocks.try_to_set_clocks(
                 session, cluster, [node for node in cluster.nodes if node.power is Power.PAUSED]
@@ -180,6 +183,30 @@ def delete(session: Session, name: str, label: str) -> None:
             # What a killed `--replace` has left goes first, or it could take this one's place.
             for part in (_other_name(every[label].first), every[label].first):
                 _remove(session, cluster, folder if held.lock else None, part)
+
+
+def _as_restored(node: SeenNode, part: SnapshotPart) -> SeenNode:
+    """A restore also undoes a resize. A node that grows by that counts as starting."""
+    power = Power.OFF if part.vm_memory > node.memory else node.power
+    return replace(node, power=power, memory=part.vm_memory or node.memory)
+
+
+def _load_folder(session: Session, cluster: SeenCluster, name: str) -> None:
+    folder = Folder(cluster.record.folder)
+    other_keys = name in saved.with_other_keys(folder)
+    kubeconfigs.mark_copy(cluster.record)
+    if other_keys and folder.grants.exists():
+        # Otherwise they would come back with a snapshot that has the present CAs.
+        grants.store(folder, [])
+    saved.load(folder, name)
+    if other_keys:
+        session.report.warn(
+            "the snapshot has other CAs than the cluster had until now, so the credentials of its time work"
+            f" again and later ones do not;"
+            f" `provisioner certs {cluster.record.name} --rotate-ca` ends them all"
+        )
+        rotation.tidy(folder)
+        kubeconfigs.refresh(cluster.record)
 
 
 def _save_nodes(session: Session, cluster: SeenCluster, part: SnapshotPart, lock: int) -> None:

@@ -12,6 +12,8 @@ from provisioner.plan import capacity
 from provisioner.plan.model.seen import Power, SeenNode
 from provisioner.session import locks
 from provisioner.session.session import Session
+from provisioner.state.credentials import grants
+from provisioner.state.folder import Folder
 
 
 def suspend(session: Session, name: str) -> None:
@@ -21,6 +23,8 @@ def suspend(session: Session, name: str) -> None:
         nodes = [node for node in cluster.nodes if node.power is not Power.OFF]
         _check_space(session, nodes)
         with session.report.phase("suspend"):
+            # A grant that expires meanwhile would work again until the guests' clocks have been set.
+            grants.mark_pending(Folder(cluster.record.folder))
             # All are paused first, which is quick, so that no node sees another go.
             for node in nodes:
                 domains.pause(node.uuid)
@@ -53,7 +57,7 @@ def resume(session: Session, name: str, *, boot: bool, overcommit: bool) -> None
                 session.hypervisor.saved_memory.forget(node.uuid)
             nodes = [replace(node, suspended=False) for node in nodes]
         power.restore_autostart(session.hypervisor.domains, cluster, cluster.nodes)
-        power.start(session, cluster, nodes, "resume")
+        power.start(session, cluster, nodes, "resume", overcommit=overcommit)
 
 
 def _check_space(session: Session, nodes: Sequence[SeenNode]) -> None:

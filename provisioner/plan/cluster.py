@@ -11,7 +11,7 @@ from provisioner.config import ClusterSpec
 from provisioner.plan.changes import Change
 from provisioner.plan.membership import Leaver
 from provisioner.plan.model.layout import Layout
-from provisioner.plan.model.records import ClusterRecord, Image, Role
+from provisioner.plan.model.records import ClusterRecord, Image, Origin, Role
 from provisioner.plan.model.seen import SeenCluster, SeenNode
 from provisioner.plan.network.addresses import Addresses
 from provisioner.plan.nodes import Node
@@ -50,6 +50,7 @@ class Plan(Result):
         changes: The steps of the deploy, as `provisioner plan` lists them.
         warnings: Messages about resources that may run short.
         founders: The nodes that run `kubeadm init` together. Once the cluster has been Ready, there are none.
+        origin: For a clone that is not finished, the cluster whose disks its nodes get.
     """
 
     spec: ClusterSpec
@@ -67,6 +68,7 @@ class Plan(Result):
     changes: tuple[Change, ...] = ()
     warnings: tuple[str, ...] = ()
     founders: tuple[Node, ...] = ()
+    origin: Origin | None = None
 
     @property
     def addresses(self) -> Addresses:
@@ -115,7 +117,7 @@ class Plan(Result):
     @property
     def needs_image(self) -> bool:
         """Whether a node is made or upgraded, which takes a node image."""
-        return bool(self.upgrading) or any(node.seen is None for node in self.nodes)
+        return self.origin is None and (bool(self.upgrading) or any(node.seen is None for node in self.nodes))
 
     @property
     def resizing(self) -> tuple[Node, ...]:

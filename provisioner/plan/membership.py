@@ -64,6 +64,10 @@ class Membership:
 def plan_membership(
     spec: ClusterSpec, record: ClusterRecord, existing: Sequence[SeenNode], request: Request
 ) -> Membership:
+    if request.origin:
+        # A clone's nodes keep their slots, as their pods' subnets depend on them.
+        copied = {node.name: Place(node.role, node.slot, node.zone) for node in request.origin.nodes}
+        return Membership(plan_nodes(spec, record, copied, existing), True)
     places = _places(spec, existing, request)
     require_known(sorted(request.replace), places)
     joined = request.joined | {node.record.name for node in existing if node.record.provisioned}

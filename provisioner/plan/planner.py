@@ -66,9 +66,10 @@ def make_plan(spec: ClusterSpec, host: SeenHost, request: Request) -> Plan:
         upgrading,
         plan_releases(spec, Addresses.of(record)),
         founders=tuple(node for node in membership.nodes if node.name in membership.founders),
+        origin=request.origin,
     )
     warnings = (
-        *demand.check([plan], host, request.free_space, overcommit=request.overcommit),
+        *demand.check([plan], host, request.free_space, request.limits, overcommit=request.overcommit),
         *overlaps.warnings(spec, record.cidr, host, request, deployed=bool(existing)),
     )
     return replace(plan, warnings=warnings, changes=tuple(changes_of(plan, host, request)))

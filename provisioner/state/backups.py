@@ -13,8 +13,8 @@ _TRAILER = hashlib.sha256().digest_size
 _BLOCK = 1 << 20
 
 
-def check(path: Path, authority: bytes) -> None:
-    """Refuse a file that is not a whole backup of the cluster whose CA certificate is `authority`.
+def check(path: Path, *authorities: bytes) -> None:
+    """Refuse a file that is not a whole backup of the cluster that has had one of these CA certificates.
 
     A cluster publishes that certificate in ConfigMaps, so each of its backups contains it.
     """
@@ -25,7 +25,7 @@ def check(path: Path, authority: bytes) -> None:
                     f"{path} is not an etcd backup", hint="name a file of `provisioner etcd backup`"
                 )
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-                whole, own = _is_whole(data), data.find(authority.strip()) >= 0
+                whole, own = _is_whole(data), any(data.find(each.strip()) >= 0 for each in authorities)
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from error
     if not whole:

@@ -40,6 +40,11 @@ class Folder:
         self.restoring = path / "restoring"
         self.restoring_etcd = path / "restoring-etcd"
         self.backups = path / "backups"
+        self.access = path / "access"
+        self.grants = path / "grants.json"
+        self.grants_pending = path / "grants-pending"
+        self.rotation = path / "rotation"
+        self.retired_cas = path / "retired-cas.pem"
 
     def owns(self, name: str) -> bool:
         """Tell whether the entry of this name is provisioner's own. A user may keep other files here."""

@@ -18,7 +18,7 @@ from pydantic.dataclasses import dataclass
 
 from provisioner.config import ClusterSpec
 from provisioner.config.yaml.tree import dotted
-from provisioner.plan.model.records import Place
+from provisioner.plan.model.records import Origin, Place
 from provisioner.state import stored_spec
 
 VERSION = 1
@@ -70,6 +70,7 @@ class State:
         hooked: The `after_deploy` hooks that have run.
         trusted: A digest of the CAs that every node trusts, or an empty string if there are none.
         founders: The control-plane nodes that have started the cluster together, or are about to.
+        origin: For a clone, the cluster that it was copied from.
         unknown_settings: The keys in the stored spec that only a later release knows, which `spec` leaves
             out. This field is not stored.
     """
@@ -90,6 +91,7 @@ class State:
     hooked: tuple[str, ...] = ()
     trusted: str | None = ""
     founders: tuple[str, ...] = ("cp1",)
+    origin: Origin | None = None
     unknown_settings: tuple[str, ...] = field(default=(), compare=False)
 
     @property

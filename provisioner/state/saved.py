@@ -9,6 +9,7 @@ from pathlib import Path
 
 from provisioner.config.yaml.writing import dump_yaml
 from provisioner.state import files
+from provisioner.state.credentials import key_pairs, rotation
 from provisioner.state.folder import STATE, Folder
 
 # These settings take effect on the host and not inside the nodes, so a restore does not undo them.
@@ -23,6 +24,13 @@ def save(folder: Folder, label: str) -> None:
 
 def exists(folder: Folder, label: str) -> bool:
     return (folder.snapshots / label).is_dir()
+
+
+def with_other_keys(folder: Folder) -> list[str]:
+    """Name the saved folders whose CA is not the cluster's present one."""
+    present = key_pairs.in_file(folder.pki / "ca.crt")
+    found = {copy.name: key_pairs.in_file(Folder(copy).pki / "ca.crt") for copy in folder.snapshots.glob("*")}
+    return sorted(name for name, then in found.items() if then and present and then != present)
 
 
 def load(folder: Folder, label: str) -> None:
@@ -56,6 +64,7 @@ def begin_restore(folder: Folder, label: str) -> None:
 
 def end_restore(folder: Folder) -> None:
     folder.restoring_etcd.unlink(missing_ok=True)
+    rotation.end(folder)
     folder.restoring.unlink()
 
 

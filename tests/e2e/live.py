@@ -127,17 +127,29 @@ class Live:
         return [self.ssh(node, "cat /proc/sys/kernel/random/boot_id") for node in nodes]
 
     def kubectl(self, *arguments, **options):
-        own = ["--kubeconfig", self.folder / "kubeconfig", "--cache-dir", self.home / "kubectl-cache"]
-        status, tries = options.pop("status", 0), []
+        return self._kubectl(*arguments, **options).stdout.strip()
+
+    def refusal(self, *arguments, **options):
+        """What kubectl says of a request that must fail."""
+        return self._kubectl(*arguments, status=1, **options).stderr
+
+    def _kubectl(self, *arguments, kubeconfig=None, status=0, **options):
+        own = [
+            "--kubeconfig",
+            kubeconfig or self.folder / "kubeconfig",
+            "--cache-dir",
+            self.home / "kubectl-cache",
+        ]
+        tries = []
 
         def unanswered():
             tries.append(last := run("kubectl", *own, *arguments, status=None, **options))
-            busy = last.returncode and BUSY.search(last.stderr)
+            busy = last.returncode and BUSY.search(last.stderr) and "x509" not in last.stderr
             return f"kubectl {arguments}, tried {len(tries)} times: {last.stderr}" if busy else None
 
         Deadline().within(300).wait(unanswered)
         assert status in (None, tries[-1].returncode), f"kubectl {arguments}: {[t.stderr for t in tries]}"
-        return tries[-1].stdout.strip()
+        return tries[-1]
 
     def get(self, *arguments):
         return json.loads(self.kubectl("get", *arguments, "-o", "json"))

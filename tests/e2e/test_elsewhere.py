@@ -1,5 +1,6 @@
 """Clusters that are reached from other machines, or spread over them."""
 
+import contextlib
 import json
 import shlex
 import signal
@@ -10,7 +11,7 @@ import httpx
 import pytest
 
 from provisioner import ClusterSpec
-from provisioner.host import forwarders
+from provisioner.host import facts, forwarders
 from provisioner.host.site import Site
 from provisioner.plan.network.addresses import BALANCER_NAME_PORT
 from provisioner.plan.network.exposure import Forward
@@ -45,22 +46,58 @@ def nodes_seen_from(machine, kubeconfig, tmp_path):
     return run(*machine.inside(*command), status=None).stdout.split()
 
 
-def test_a_forwarder_outlives_its_login_on_a_host_with_systemd(cluster):
+@pytest.mark.parametrize("user", ["root", "staff"])
+def test_a_forwarder_outlives_its_login_and_a_reboot_on_a_host_with_systemd(cluster, user):
     """The worker stands in for that host. Each command there is a login of its own."""
 
     class Guest(Site):
+        def __init__(self, account):
+            self._account = account
+
+        def user(self):
+            return self._account
+
         def run(self, *command):
-            script = f"PATH=$PATH:/usr/sbin; {shlex.join(command)}"
-            return cluster.ssh("worker1", script) + "\n"
+            words = ["sudo", *command] if self._account == "root" else command
+            script = f"PATH=$PATH:/usr/sbin; {shlex.join(words)}"
+            return facts.run("ssh", "-F", str(cluster.folder / "ssh_config"), "worker1", script)
+
+    def served():
+        with contextlib.suppress(httpx.TransportError):
+            return httpx.get(f"http://{worker}:18444", trust_env=False, timeout=60).text
+        return None
+
+    def reboot():
+        cluster.cli("stop", cluster.name, "--node", "worker1")
+        cluster.cli("start", cluster.name)
+
+    def converge(wanted, **options):
+        return forwarders.converge(Guest(user), uuid, wanted, warn=warnings.append, **options)
 
     first, worker = (IPv4Address(node["address"]) for node in cluster.status()["nodes"])
-    uuid = uuid4()
-    assert forwarders.converge(Guest(), uuid, [Forward(worker, 18444, first, BALANCER_NAME_PORT)])
-    try:
-        assert httpx.get(f"http://{worker}:18444", trust_env=False, timeout=60).text == "cp1"
-    finally:
-        forwarders.converge(Guest(), uuid, [])
-    assert forwarders.running(Guest(), uuid) == {}
+    uuid, wanted, warnings = uuid4(), [Forward(worker, 18444, first, BALANCER_NAME_PORT)], []
+    if user != "root":
+        # This host has no polkit, which is what lets a user linger. The remedy is run as it is printed.
+        converge(wanted)
+        cluster.ssh("worker1", warnings.pop().split("`")[1])
+    harsh = "printf '[Login]\\nKillUserProcesses=yes\\n' >/etc/systemd/logind.conf"
+    cluster.ssh("worker1", f"sudo sh -c {shlex.quote(harsh)}; sudo systemctl restart systemd-logind")
+    assert converge(wanted, at_boot=True)
+    assert not converge(wanted, at_boot=True)
+    cluster.ssh("worker1", "sudo loginctl terminate-session $XDG_SESSION_ID", status=None)
+    assert served() == "cp1"
+    reboot()
+    eventually(lambda: served() == "cp1", "the port is back")
+
+    assert converge(wanted, at_boot=False)
+    reboot()
+    assert (served(), forwarders.sockets(Guest(user), uuid, user)) == (None, [f"{worker}:18444"])
+    assert converge(wanted, at_boot=True)
+    assert (served(), warnings) == ("cp1", [])
+    # As in root's `cleanup --force`.
+    assert forwarders.converge(Guest("root"), uuid, [], owner=user)
+    assert (served(), forwarders.sockets(Guest(user), uuid, user)) == (None, [])
+    cluster.ssh("worker1", "sudo rm /etc/systemd/logind.conf; sudo systemctl restart systemd-logind")
 
 
 def test_another_machine_uses_the_exposed_api_until_cleanup(cluster, tmp_path):

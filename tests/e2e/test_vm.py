@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.e2e import credentials
 from tests.e2e.live import Live
 from tests.lab.labkit import kinds
 from tests.support import host
@@ -109,6 +110,27 @@ def test_memory_that_the_guest_frees_goes_back_to_the_host(vm):
     full = resident()
     vm.ssh("cp1", "sudo rm /dev/shm/x")
     eventually(lambda: resident() < full - 200, "the host has the memory back")
+
+
+def test_usage_shows_what_the_vm_takes_of_the_host(vm):
+    [usage] = vm.json("usage", vm.name)
+    assert (usage["cpus"], usage["memory"]) == (1, 2 << 30)
+    assert 0 < usage["cpu_used"] < os.cpu_count()
+    assert usage["memory_used"] > 512 << 20
+
+
+@pytest.mark.long
+def test_a_clone_boots_with_an_identity_of_its_own_while_its_source_runs_on(vm, own, tmp_path, figure):
+    vm.ssh("cp1", "echo precious | sudo tee /srv/note")
+    before, loot, clone = (pods(vm), vm.boot_ids("cp1")), credentials.take(vm, tmp_path / "loot"), own("twin")
+    [done] = clone.json("clone", vm.name, "--name", clone.name)
+    figure(f"one emulated node was cloned in {sum(phase['seconds'] for phase in done['phases']):.0f} s")
+    assert (pods(vm), vm.boot_ids("cp1")) == before
+    assert clock_error(vm, "cp1") < 2
+    clone.await_shop()
+    assert clone.ssh("cp1", "cat /srv/note; hostname -f").split() == ["precious", "cp1.twin.k8s.internal"]
+    assert loot.accepted_by(clone) == set()
+    clone.has_not_drifted()
 
 
 @pytest.mark.long

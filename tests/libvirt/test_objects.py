@@ -227,7 +227,8 @@ def test_one_failure_does_not_stop_the_other_clusters(host, spec, idle):
     busy, most = set(), []
 
     def count(event):
-        (busy.discard if event.phase == "ready" else busy.add)(event.cluster)
+        ending = event.phase == "ready" or (event.kind, event.state) == ("info", "done")
+        (busy.discard if ending else busy.add)(event.cluster)
         most.append(len(busy - {"bad"}))
 
     specs = [spec("bad", kubernetes="1.99"), spec("good1"), spec("good2")]

@@ -1,4 +1,4 @@
-"""The commands deploy, replace, cleanup, list and status."""
+"""The commands deploy, clone, replace, cleanup, list, status and usage."""
 
 import contextlib
 import resource
@@ -9,16 +9,31 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from provisioner import (
+    CapacityError,
     DeadlineError,
     GuestError,
     ProvisionerError,
     RefusedError,
     UnconfirmedError,
 )
-from provisioner.cli import options, selection, views
+from provisioner.cli import options, output, selection, views
 from provisioner.cli.app import Invocation, app, with_shared_flags
 from provisioner.cli.asking import asking_first, confirm
-from provisioner.cli.options import DryRun, Name, Overcommit, Overrides, Parallel, Renames, Tags, Timeout, Yes
+from provisioner.cli.options import (
+    Count,
+    DryRun,
+    Name,
+    NamesFile,
+    NewTags,
+    Overcommit,
+    Overrides,
+    Parallel,
+    Renames,
+    Suspend,
+    Tags,
+    Timeout,
+    Yes,
+)
 from provisioner.cli.progress import progress
 
 if TYPE_CHECKING:
@@ -39,30 +54,87 @@ def deploy(
     overcommit: Overcommit = False,
     timeout: Timeout = None,
     yes: Yes = False,
+    count: Count = None,
+    names_file: NamesFile = None,
+    tags: NewTags = None,
+    suspend: Suspend = False,
 ) -> None:
     """Create, resume or change clusters, until they are Ready."""
-    specs = options.load(files, names, overrides)
+    specs = options.load(files, names, overrides, count, names_file, tags)
     limit = options.seconds(timeout)
 
     def attempt(chosen: Sequence["ClusterSpec"], yes: bool) -> list["Deployment"]:
-        with invocation.connect() as host, progress() as on_event:
+        with invocation.connect() as host, progress(len(chosen)) as on_event:
             return host.deploy_all(
-                chosen, parallel=parallel, on_event=on_event, timeout=limit, overcommit=overcommit, yes=yes
+                chosen,
+                parallel=parallel,
+                on_event=on_event,
+                timeout=limit,
+                overcommit=overcommit,
+                yes=yes,
+                suspend=suspend,
             )
 
     results = attempt(specs, yes)
     for index, result in enumerate(results):
         if isinstance(result.error, UnconfirmedError) and confirm(result.error):
             [results[index]] = attempt([specs[index]], True)
+    _show_deployments(invocation, results, suspend)
+
+
+@app.command()
+@with_shared_flags
+def clone(
+    invocation: Invocation,
+    source: Annotated[str, options.names_argument("SOURCE", "The running cluster to copy.")],
+    names: Annotated[
+        list[str] | None, options.repeatable("--name", "NAME", "Make a clone of this name.")
+    ] = None,
+    count: Count = None,
+    names_file: NamesFile = None,
+    tags: NewTags = None,
+    suspend: Suspend = False,
+    parallel: Parallel = 4,
+    overcommit: Overcommit = False,
+    timeout: Timeout = None,
+) -> None:
+    """Copy a cluster, with its objects, images and data.
+
+    Each clone has a subnet and keys of its own. The source goes on running.
+    """
+    clones, limit = options.new_names(source, names, count, names_file), options.seconds(timeout)
+    with invocation.connect() as host, progress(len(clones)) as on_event:
+        results = host.clone(
+            source,
+            clones,
+            tags=tags or (),
+            parallel=parallel,
+            suspend=suspend,
+            on_event=on_event,
+            timeout=limit,
+            overcommit=overcommit,
+        )
+    _show_deployments(invocation, results, suspend)
+
+
+def _show_deployments(invocation: Invocation, results: Sequence["Deployment"], suspend: bool) -> None:
     errors = [result.error for result in results if result.error]
     if len(results) == 1 and errors and errors[0].exit_status == RefusedError.exit_status:
         raise errors[0]
-    invocation.show(
-        [result.to_json() for result in results],
-        lambda: "\n\n".join(views.deployment(result) for result in results if not result.error),
-    )
     for error in errors:
         invocation.complain(error)
+    if (
+        not suspend
+        and any(isinstance(error, CapacityError) for error in errors)
+        and len(errors) < len(results)
+    ):
+        output.tell("next: with --suspend, each cluster has to fit only until it is Ready")
+    invocation.show(
+        [result.to_json() for result in results],
+        lambda: (
+            views.deployments(results) if len(results) > 1 else "" if errors else views.deployment(results[0])
+        ),
+    )
     selection.finish(errors, len(results))
 
 
@@ -108,18 +180,26 @@ def cleanup(
         bool, typer.Option("--force", help="Remove a cluster even if it is another user's.")
     ] = False,
     timeout: Timeout = None,
+    parallel: Parallel = 4,
 ) -> None:
     """Remove clusters, with their VMs, disks, networks and folders."""
     named, limit = [options.name_or_file(name) for name in names or ()], options.seconds(timeout)
     with invocation.connect() as host:
         clusters = selection.select(host, named, tags, expired=expired, any_owner=force, optional=True)
-        selection.for_each(
-            invocation,
+        results = selection.run_each(
             clusters,
-            lambda cluster, tell: cluster.cleanup(force=force, dry_run=dry_run, on_event=tell, timeout=limit),
-            lambda removal: removal.to_json(),
-            lambda removal: views.removal(removal, dry_run),
+            lambda cluster, waiting: cluster.cleanup(force=force, dry_run=dry_run, **waiting),
+            limit,
+            parallel,
+            lambda removal: views.removal_in_a_line(removal, dry_run),
         )
+    selection.report_each(
+        invocation,
+        results,
+        lambda removal: removal.to_json(),
+        lambda removal: views.removal(removal, dry_run),
+        lambda removal: views.removal_in_a_line(removal, dry_run),
+    )
     if not clusters and not invocation.json:
         invocation.results.text("nothing removed")
 
@@ -166,3 +246,19 @@ def status(
     if failure:
         invocation.complain(failure)
         raise typer.Exit(failure.exit_status)
+
+
+@app.command()
+@with_shared_flags
+def usage(
+    invocation: Invocation,
+    names: Annotated[
+        list[str] | None, options.names_argument("[NAME]...", "The clusters to measure. The default is all.")
+    ] = None,
+    tags: Tags = None,
+) -> None:
+    """Show the CPU, memory and disk that each cluster and each user takes, and what is left."""
+    with invocation.connect() as host:
+        with progress() as on_event:
+            found = host.usage(names or (), tags=tags or (), on_event=on_event)
+        invocation.show([each.to_json() for each in found], lambda: views.usage(found, host.capacity()))

@@ -8,7 +8,20 @@ import typer
 import provisioner
 from provisioner.cli import options, output, views
 from provisioner.cli.app import Invocation, app, with_shared_flags
-from provisioner.cli.options import File, MoreFiles, Overcommit, Overrides, Parallel, Renames, Timeout, Yes
+from provisioner.cli.options import (
+    Count,
+    File,
+    MoreFiles,
+    NamesFile,
+    NewTags,
+    Overcommit,
+    Overrides,
+    Parallel,
+    Renames,
+    Suspend,
+    Timeout,
+    Yes,
+)
 from provisioner.cli.progress import progress
 
 
@@ -55,14 +68,19 @@ def plan(
     overcommit: Overcommit = False,
     timeout: Timeout = None,
     yes: Yes = False,
+    count: Count = None,
+    names_file: NamesFile = None,
+    tags: NewTags = None,
+    suspend: Suspend = False,
 ) -> None:
     """Show what deploy would do, and change nothing.
 
     It takes the same arguments as deploy, though --parallel and --yes make no difference to a plan.
     """
-    specs, limit = options.load([file, *(more or ())], names, overrides), options.seconds(timeout)
-    with invocation.connect() as host, progress() as on_event:
-        plans = host.plan_all(specs, overcommit=overcommit, on_event=on_event, timeout=limit)
+    specs = options.load([file, *(more or ())], names, overrides, count, names_file, tags)
+    limit = options.seconds(timeout)
+    with invocation.connect() as host, progress(len(specs)) as on_event:
+        plans = host.plan_all(specs, overcommit=overcommit, on_event=on_event, timeout=limit, suspend=suspend)
     if len(plans) == 1:
         invocation.show(plans[0].to_json(), lambda: views.plan(plans[0]))
         return

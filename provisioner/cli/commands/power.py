@@ -4,9 +4,8 @@ from typing import Annotated
 
 import typer
 
-from provisioner.cli import options
 from provisioner.cli.app import Invocation, app, with_shared_flags
-from provisioner.cli.options import Names, Nodes, Overcommit, Tags, Timeout, Zones
+from provisioner.cli.options import Names, Nodes, Overcommit, Parallel, Tags, Timeout, Zones
 from provisioner.cli.selection import act_and_show_state
 
 _VERBS = {
@@ -27,30 +26,39 @@ def start(
     zones: Zones = None,
     overcommit: Overcommit = False,
     timeout: Timeout = None,
+    parallel: Parallel = 4,
 ) -> None:
     """Power nodes on or resume them, and wait for Ready."""
-    limit = options.seconds(timeout)
     act_and_show_state(
         invocation,
         names,
         tags,
-        lambda cluster, tell: cluster.start(
-            nodes or (), zones=zones or (), overcommit=overcommit, on_event=tell, timeout=limit
+        lambda cluster, waiting: cluster.start(
+            nodes or (), zones=zones or (), overcommit=overcommit, **waiting
         ),
+        timeout,
+        parallel,
         gets_ready=True,
     )
 
 
 @app.command()
 @with_shared_flags
-def suspend(invocation: Invocation, names: Names = None, tags: Tags = None, timeout: Timeout = None) -> None:
+def suspend(
+    invocation: Invocation,
+    names: Names = None,
+    tags: Tags = None,
+    timeout: Timeout = None,
+    parallel: Parallel = 4,
+) -> None:
     """Save a cluster's memory to disk, and free it."""
-    limit = options.seconds(timeout)
     act_and_show_state(
         invocation,
         names,
         tags,
-        lambda cluster, tell: cluster.suspend(on_event=tell, timeout=limit),
+        lambda cluster, waiting: cluster.suspend(**waiting),
+        timeout,
+        parallel,
         gets_ready=False,
     )
 
@@ -66,14 +74,16 @@ def resume(
     ] = False,
     overcommit: Overcommit = False,
     timeout: Timeout = None,
+    parallel: Parallel = 4,
 ) -> None:
     """Bring a suspended cluster back as it was, and wait for Ready."""
-    limit = options.seconds(timeout)
     act_and_show_state(
         invocation,
         names,
         tags,
-        lambda cluster, tell: cluster.resume(boot=boot, overcommit=overcommit, on_event=tell, timeout=limit),
+        lambda cluster, waiting: cluster.resume(boot=boot, overcommit=overcommit, **waiting),
+        timeout,
+        parallel,
         gets_ready=True,
     )
 
@@ -90,15 +100,15 @@ def _register(verb: str, summary: str) -> None:
         nodes: Nodes = None,
         zones: Zones = None,
         timeout: Timeout = None,
+        parallel: Parallel = 4,
     ) -> None:
-        limit = options.seconds(timeout)
         act_and_show_state(
             invocation,
             names,
             tags,
-            lambda cluster, tell: getattr(cluster, verb)(
-                nodes or (), zones=zones or (), on_event=tell, timeout=limit
-            ),
+            lambda cluster, waiting: getattr(cluster, verb)(nodes or (), zones=zones or (), **waiting),
+            timeout,
+            parallel,
             gets_ready=verb == "reconnect",
         )
 

@@ -1,15 +1,13 @@
 """The commands snapshot create, restore, delete and list."""
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from provisioner import Event
 from provisioner.cli import options, selection, views
 from provisioner.cli.app import Invocation, app, with_shared_flags
 from provisioner.cli.help import App
-from provisioner.cli.options import Name, Names, Overcommit, Tags, Timeout
+from provisioner.cli.options import Name, Names, Overcommit, Parallel, Tags, Timeout
 
 if TYPE_CHECKING:
     from provisioner import Cluster
@@ -31,20 +29,29 @@ def create(
         bool, typer.Option("--replace", help="Delete a snapshot of this label once the new one is whole.")
     ] = False,
     timeout: Timeout = None,
+    parallel: Parallel = 4,
 ) -> None:
     """Save every node's memory and disks, and the cluster's folder."""
     limit = options.seconds(timeout)
     with invocation.connect() as host:
-        selection.for_each(
-            invocation,
+        results = selection.run_each(
             selection.select(host, names, tags),
-            lambda cluster, tell: (
+            lambda cluster, waiting: (
                 cluster.name,
-                cluster.create_snapshot(label, replace=replace, on_event=tell, timeout=limit),
+                cluster.create_snapshot(label, replace=replace, **waiting),
             ),
-            lambda made: {"name": made[0], **made[1].to_json()},
-            lambda made: f"{made[0]}: the snapshot {label} is taken",
+            limit,
+            parallel,
+            lambda _: "taken",
         )
+    outcome = f"the snapshot {label} is taken"
+    selection.report_each(
+        invocation,
+        results,
+        lambda made: {"name": made[0], **made[1].to_json()},
+        lambda made: f"{made[0]}: {outcome}",
+        lambda _: outcome,
+    )
 
 
 @group.command()
@@ -56,16 +63,16 @@ def restore(
     tags: Tags = None,
     overcommit: Overcommit = False,
     timeout: Timeout = None,
+    parallel: Parallel = 4,
 ) -> None:
     """Go back to a snapshot, and wait for Ready. Every change since the snapshot is lost."""
-    limit = options.seconds(timeout)
     selection.act_and_show_state(
         invocation,
         names,
         tags,
-        lambda cluster, tell: cluster.restore_snapshot(
-            label, overcommit=overcommit, on_event=tell, timeout=limit
-        ),
+        lambda cluster, waiting: cluster.restore_snapshot(label, overcommit=overcommit, **waiting),
+        timeout,
+        parallel,
         gets_ready=True,
     )
 
@@ -73,23 +80,32 @@ def restore(
 @group.command()
 @with_shared_flags
 def delete(
-    invocation: Invocation, label: Label, names: Names = None, tags: Tags = None, timeout: Timeout = None
+    invocation: Invocation,
+    label: Label,
+    names: Names = None,
+    tags: Tags = None,
+    timeout: Timeout = None,
+    parallel: Parallel = 4,
 ) -> None:
     """Remove a snapshot. The cluster stays as it is."""
     limit = options.seconds(timeout)
 
-    def delete_from(cluster: "Cluster", on_event: Callable[[Event], None]) -> str:
-        cluster.delete_snapshot(label, on_event=on_event, timeout=limit)
+    def delete_from(cluster: "Cluster", waiting: selection.Waiting) -> str:
+        cluster.delete_snapshot(label, **waiting)
         return cluster.name
 
     with invocation.connect() as host:
-        selection.for_each(
-            invocation,
-            selection.select(host, names, tags),
-            delete_from,
-            lambda name: {"name": name, "label": label},
-            lambda name: f"{name}: the snapshot {label} is deleted",
+        results = selection.run_each(
+            selection.select(host, names, tags), delete_from, limit, parallel, lambda _: "deleted"
         )
+    outcome = f"the snapshot {label} is deleted"
+    selection.report_each(
+        invocation,
+        results,
+        lambda name: {"name": name, "label": label},
+        lambda name: f"{name}: {outcome}",
+        lambda _: outcome,
+    )
 
 
 @group.command("list")

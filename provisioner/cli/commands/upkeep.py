@@ -50,17 +50,18 @@ def certs(
     overcommit: Overcommit = False,
     timeout: Timeout = None,
     yes: Yes = False,
+    rotate_ca: Annotated[
+        bool, typer.Option("--rotate-ca", help="Make new CAs and keys, so that no earlier credential works.")
+    ] = False,
 ) -> None:
-    """Show when each certificate expires, or renew the certificates."""
+    """Show when each certificate expires, renew the certificates, or replace the CAs."""
     limit = options.seconds(timeout)
     with invocation.connect() as host:
         cluster = host.cluster(name)
-        if renew:
+        if renew or rotate_ca:
+            change = cluster.rotate_ca if rotate_ca else cluster.renew_certificates
             asking_first(
-                lambda yes, tell: cluster.renew_certificates(
-                    yes=yes, overcommit=overcommit, on_event=tell, timeout=limit
-                ),
-                yes,
+                lambda yes, tell: change(yes=yes, overcommit=overcommit, on_event=tell, timeout=limit), yes
             )
         with progress() as on_event:
             found = cluster.certificates(on_event=on_event)

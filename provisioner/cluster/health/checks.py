@@ -120,6 +120,8 @@ API_SERVERS = Check(
     "API servers", "waiting for the API server", "read the API server's log", _api_servers, True
 )
 DNS = Check("DNS", "waiting for cluster DNS", "read the logs of CoreDNS and kube-proxy", _dns, True)
+# `ready.py` finds this fault itself, as it applies the grants.
+GRANTS = Check("grants", None, "look at that namespace, or revoke its grants", lambda *_: iter(()))
 CHECKS = (
     Check("registration", "waiting to register", _KUBELET, _registered),
     Check("Ready condition", "waiting for Ready", _KUBELET, _ready_condition),

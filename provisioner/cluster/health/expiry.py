@@ -22,7 +22,7 @@ def warning(folder: Folder, cluster: str, served: Mapping[str, str]) -> str | No
     first = min(every, key=lambda title: every[title].not_valid_after_utc, default=None)
     if first is None or (ends := every[first].not_valid_after_utc) > now() + NOTICE:
         return None
-    remedy = "a CA cannot be renewed" if renewal.is_authority(every[first]) else _remedy(cluster)
+    remedy = _remedy(cluster, "--rotate-ca" if renewal.is_authority(every[first]) else "--renew")
     return f"the certificate {first} {'expires' if ends > now() else 'expired'} on {ends:%Y-%m-%d}; {remedy}"
 
 
@@ -35,5 +35,5 @@ def check_not_expired(folder: Folder, cluster: str) -> None:
         )
 
 
-def _remedy(cluster: str) -> str:
-    return f"run `provisioner certs {cluster} --renew`"
+def _remedy(cluster: str, flag: str = "--renew") -> str:
+    return f"run `provisioner certs {cluster} {flag}`"

@@ -1,6 +1,7 @@
 """Polls until a cluster passes the checks for Ready.
 
-Between polls, this approves the kubelets' serving certificates and deletes the leases of dead leaders.
+Between polls, this approves the kubelets' serving certificates, deletes the leases of dead leaders, and
+applies the grants of access that are pending.
 """
 
 from __future__ import annotations
@@ -8,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
+from provisioner.cluster.credentials import bindings
 from provisioner.cluster.health import checks, expiry
 from provisioner.cluster.health.checks import Fault
 from provisioner.cluster.health.crashes import Crashes
@@ -93,7 +95,9 @@ class _Poller:
             evidence.refresh()
             self._delete_dead_leaders_leases()
             self._approve_serving_certificates()
-            faults = checks.faults(evidence)
+            guests = self._guests
+            unapplied = bindings.apply_pending(guests.clients.kube, guests.folder, guests.report.warn)
+            faults = checks.faults(evidence) + ([Fault(checks.GRANTS, None, unapplied)] if unapplied else [])
         except ApiError as error:
             self._refusals.note(error)
             for vm in evidence.control_plane:

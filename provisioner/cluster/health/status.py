@@ -25,6 +25,7 @@ from provisioner.plan.tuning import tuning_for
 from provisioner.reach import Reach
 from provisioner.results import Result, Timestamp
 from provisioner.state import holder, saved
+from provisioner.state.credentials import grants
 from provisioner.state.folder import Folder
 from provisioner.state.holder import RunningCommand
 from provisioner.state.model import State
@@ -33,7 +34,7 @@ ClusterState = Literal["ready", "degraded", "stopped", "suspended", "incomplete"
 
 PROBE_TIMEOUT = {"normal": 3, "slow": 8}
 # While one of these runs, the cluster is not yet what it is meant to be.
-_BUILDING = ("deploy", "replace", "upgrade", "snapshot restore", "etcd restore", "cleanup")
+_BUILDING = ("deploy", "clone", "replace", "upgrade", "snapshot restore", "etcd restore", "cleanup")
 
 
 @dataclass(frozen=True)
@@ -150,6 +151,8 @@ def _status(cluster: SeenCluster, state: State | None, reach: Reach, patient: bo
     answer = probe.ask(cluster, folder, timeout, reach) if state else None
     verdict, notes = _judge(cluster, folder, state, answer)
     warnings = [expiry.warning(folder, record.name, answer.served if answer else {})] if state else []
+    if state and verdict not in ("stopped", "suspended") and grants.are_pending(folder):
+        warnings.append(f"the cluster lacks a change of access; `provisioner start {record.name}` applies it")
     return Status(
         name=record.name,
         state=verdict,
@@ -245,6 +248,12 @@ def _judge(
         return "incomplete", [f"a restore of the snapshot {label} has not finished; `{command}` finishes it"]
     if state and folder.restoring_etcd.exists():
         return "incomplete", ["a restore of etcd has not finished; running it again finishes it"]
+    if state and folder.rotation.exists():
+        return "incomplete", ["a rotation of the CAs has not finished; running it again finishes it"]
+    if state and state.origin and state.origin.stage != "done":
+        return "incomplete", [
+            f"the clone of {state.origin.name} has not finished; running it again carries on"
+        ]
     present = {node.record.name for node in cluster.nodes}
     if cluster.silent:
         unseen = ", ".join(sorted(set(state.places) - present)) if state else ""

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from provisioner.cluster import stored
 from provisioner.cluster.remote.clients import Clients
 from provisioner.cluster.remote.playbooks import Playbooks
 from provisioner.cluster.remote.shells import Shells
+from provisioner.cluster.remote.vms import Vm
 from provisioner.cluster.remote.waiter import Waiter
 from provisioner.config import ClusterSpec
+from provisioner.errors import GuestError
+from provisioner.guest.ssh import Shell
 from provisioner.host.site import Site
 from provisioner.plan.model.records import Accel, ClusterRecord, Pace
 from provisioner.plan.model.seen import SeenCluster
@@ -18,6 +23,8 @@ from provisioner.plan.tuning import Tuning, tuning_for
 from provisioner.session.reporter import Reporter
 from provisioner.session.session import Session
 from provisioner.state.folder import Folder
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,21 @@ class Guests:
     clients: Clients
     waiter: Waiter
     playbooks: Playbooks
+
+    def on_each(self, vms: Sequence[Vm], step: Callable[[Shell, Vm], T]) -> dict[Vm, T]:
+        """Run a step on the nodes in parallel, and again on any whose connection has failed."""
+        by_name, done = {vm.name: vm for vm in vms}, dict[Vm, T]()
+
+        def attempt() -> None:
+            left = [vm for vm in vms if vm not in done]
+            results = self.shells.each(left, lambda shell: step(shell, by_name[shell.name]))
+            done.update({vm: result for vm, result in results.items() if not isinstance(result, GuestError)})
+            for result in results.values():
+                if isinstance(result, GuestError):
+                    raise result
+
+        self.waiter.retry(vms, attempt)
+        return done
 
     def close(self) -> None:
         self.playbooks.close()

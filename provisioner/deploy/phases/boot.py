@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import threading
 
 from provisioner.cluster import clocks, power
 from provisioner.cluster.folder_files import is_from_first_release
@@ -15,13 +14,9 @@ from provisioner.config.presets import PRESETS
 from provisioner.deploy.phase import Changes, Phase
 from provisioner.deploy.run import Run
 from provisioner.errors import HypervisorError
-from provisioner.plan import capacity
 from provisioner.plan.changes import Change
 from provisioner.plan.model.records import Role
-from provisioner.plan.model.seen import Power
-
-# Clusters that are deployed side by side must each see the memory that the others have just taken.
-_BOOTING = threading.Lock()
+from provisioner.session import admission
 
 
 def boot(run: Run) -> Changes:
@@ -29,12 +24,9 @@ def boot(run: Run) -> Changes:
     plan, session, guests = run.plan, run.session, run.guests
     retiring = {leaver.name for leaver in plan.leaving if leaver.early}
     wanted = {vm.name for vm in vms_of([*plan.awake, *plan.lingering])} - retiring
-    with _BOOTING:
-        host = session.hosts.look()
-        nodes = [node for node in session.hosts.find(plan.record.name).nodes if node.record.name in wanted]
-        off = [node for node in nodes if node.power is Power.OFF]
-        capacity.check_fit(host, off, overcommit=run.options.overcommit)
-        down = [node for node in nodes if not node.reachable]
+    nodes = [node for node in session.hosts.find(plan.record.name).nodes if node.record.name in wanted]
+    down = [node for node in nodes if not node.reachable]
+    with admission.admitted(session, down, overcommit=run.options.overcommit):
         yield from (Change("start", "vm", node.name) for node in down)
         run.stopped_at |= power.power_on(session, down)
     _prepare_ansible(run)

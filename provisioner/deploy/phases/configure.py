@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from provisioner.cluster import folder_files
 from provisioner.cluster.remote.vms import vms_of
@@ -81,3 +82,5 @@ CONFIGURE = Phase(
     configure,
     has_work=lambda run: run.new_nodes or _stale_digests(run.plan, run.state()),
 )
+# A clone's nodes have their files. Only a proxy's exceptions, or another mirror, make any of them stale.
+CONFIGURE_CLONE = replace(CONFIGURE, has_work=lambda run: _stale_digests(run.plan, run.state()))

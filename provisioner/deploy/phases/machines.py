@@ -9,13 +9,13 @@ from provisioner.deploy import disks
 from provisioner.deploy.phase import Changes, Phase
 from provisioner.deploy.run import Run
 from provisioner.errors import ConfigError
-from provisioner.guest import seed
+from provisioner.guest import rekeying, seed
 from provisioner.hypervisor.storage import Pool
 from provisioner.plan import capacity, versions
 from provisioner.plan.changes import Change
 from provisioner.plan.model import names
 from provisioner.plan.model.machines import Machine
-from provisioner.plan.model.records import Image, NodeRecord, Role
+from provisioner.plan.model.records import NodeRecord, Role
 from provisioner.plan.model.seen import Power
 from provisioner.plan.nodes import Node
 from provisioner.state.credentials import keys
@@ -30,11 +30,10 @@ def define(run: Run) -> Changes:
     }
     for node in plan.nodes:
         if node.seen is None:
-            assert plan.image is not None
             yield Change("create", "vm", node.vm)
             run.session.deadline.check("defining the VMs")
             hypervisor.place(node.uuid, run.session.on(node.host).hypervisor)
-            hypervisor.domains.define(_machine(run, pools[node.host], node, plan.image))
+            hypervisor.domains.define(_machine(run, pools[node.host], node))
         else:
             if (node.seen.cluster, node.seen.record.zone) != (record, node.zone):
                 hypervisor.domains.set_records(node.uuid, record, replace(node.seen.record, zone=node.zone))
@@ -47,9 +46,10 @@ def define(run: Run) -> Changes:
             yield Change("update", "autostart", node.vm)
 
 
-def _machine(run: Run, pool: Pool, node: Node, image: Image) -> Machine:
-    """Make the node's disks. It has no VM yet, so any volumes that a crash has left are overwritten."""
-    record = run.plan.record
+def _new_disks(run: Run, pool: Pool, node: Node) -> str:
+    """Make the node's disks, and return its image's digest. What a crash has left is overwritten."""
+    image = run.plan.image
+    assert image is not None
     backing, least = run.session.on(node.host).hypervisor.images.disk(image)
     if node.disk < least and node.role.in_kubernetes:
         raise ConfigError(
@@ -57,10 +57,19 @@ def _machine(run: Run, pool: Pool, node: Node, image: Image) -> Machine:
             node=node.name,
             hint="raise `disk:`, and deploy again",
         )
-    paths = [pool.create_disk(disks.root_disk(node), max(node.disk, least), backing)]
-    paths += [
-        pool.create_disk(f"{node.name}.extra{n}.qcow2", size) for n, size in enumerate(node.extra_disks, 1)
-    ]
+    root, *extra = disks.volumes(node)
+    pool.create_disk(root, max(node.disk, least), backing)
+    for name, size in zip(extra, node.extra_disks, strict=True):
+        pool.create_disk(name, size)
+    return image.digest
+
+
+def _machine(run: Run, pool: Pool, node: Node) -> Machine:
+    """A clone's nodes have their disks already."""
+    record, origin = run.plan.record, run.plan.origin
+    image = (
+        next(n.image for n in origin.nodes if n.name == node.name) if origin else _new_disks(run, pool, node)
+    )
     iso = io.BytesIO()
     size = seed.write_iso(_seed(run, node), iso)
     return Machine(
@@ -71,14 +80,14 @@ def _machine(run: Run, pool: Pool, node: Node, image: Image) -> Machine:
         memory=node.memory,
         network=names.network(record.name),
         address=node.address,
-        disks=tuple(paths),
+        disks=tuple(map(pool.path, disks.volumes(node))),
         seed=pool.upload(names.seed_volume(node.name), iso, size),
         cluster=record,
         node=NodeRecord(
             node.name,
             node.role,
             node.slot,
-            image.digest,
+            image,
             node.zone,
             disk=node.disk,
             kubernetes=_version(run, node),
@@ -114,6 +123,7 @@ def _seed(run: Run, node: Node) -> seed.Seed:
         routes=seed.pod_routes(run.plan.addresses, spec.network.pods, node.slot) if builtin else {},
         name_servers=spec.network.bridge.dns if spec.network.bridge else (),
         baked=True,
+        boot_command=rekeying.first_boot_of_clone(node.uuid) if run.plan.origin else None,
     )
 
 

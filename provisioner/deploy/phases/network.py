@@ -87,7 +87,8 @@ def _has_rival(record: ClusterRecord, host: SeenHost) -> bool:
 
 
 def expose(run: Run) -> Changes:
-    if exposing.forward(run.session, run.plan.record, run.plan.control_plane[0].address):
+    plan = run.plan
+    if exposing.forward(run.session, plan.record, plan.control_plane[0].address, at_boot=plan.spec.autostart):
         yield Change("update", "expose", run.plan.record.name)
 
 

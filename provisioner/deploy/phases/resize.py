@@ -12,7 +12,9 @@ from provisioner.deploy import disks, settling
 from provisioner.deploy.phase import Changes, Phase
 from provisioner.deploy.run import Run
 from provisioner.plan.changes import Change
+from provisioner.plan.model.seen import Power
 from provisioner.plan.nodes import Node
+from provisioner.session import admission
 
 
 def resize(run: Run) -> Changes:
@@ -40,7 +42,11 @@ def _resize(run: Run, node: Node) -> None:
         guests.shells.of(vm).close()
         disks.set_size(domains, pool, node)
         run.stopped_at[vm.name] = now()
-        domains.boot(vm.uuid)
+        resized = replace(node.seen, power=Power.OFF, cpus=node.cpus, memory=node.memory)
+        # A node that does not grow gets its memory back, whatever has been started meanwhile.
+        growing = [resized] if node.memory > node.seen.memory else []
+        with admission.admitted(run.session, growing, overcommit=run.options.overcommit):
+            domains.boot(vm.uuid)
         booting.wait_for_ssh(guests.shells, guests.waiter, run.report, [vm])
     if node.seen.record.disk < node.disk:
         guests.playbooks.run("grow.yml", [vm], guests.tuning.kubeadm)

@@ -10,7 +10,7 @@ from functools import partial
 from cryptography import x509
 
 from provisioner.clock import now
-from provisioner.cluster import etcd_members, key_recovery, power, stored
+from provisioner.cluster import etcd_members, exposing, key_recovery, power, stored
 from provisioner.cluster.health import ready, status
 from provisioner.cluster.remote.guests import Guests, deployed_guests
 from provisioner.cluster.remote.vms import Vm, vms_of
@@ -76,7 +76,7 @@ def renew(session: Session, name: str, *, yes: bool, overcommit: bool) -> None:
         for path, own in renewal.in_folder(folder.pki).items():
             if renewal.is_authority(own) and own.not_valid_after_utc < now():
                 raise ConflictError(
-                    f"the CA {path} has expired, and cannot be renewed", hint="deploy a new cluster"
+                    f"the CA {path} has expired, and cannot be renewed", hint="--rotate-ca makes new CAs"
                 )
         power.check_startable(session, cluster, cluster.nodes, overcommit=overcommit)
         if not yes:
@@ -88,9 +88,12 @@ def renew(session: Session, name: str, *, yes: bool, overcommit: bool) -> None:
         vms = vms_of(_nodes_with_certificates(cluster))
         with session.report.phase("renew"):
             _renew_folder(cluster, folder)
-        with closing(deployed_guests(session, cluster)) as guests:
+        with (
+            closing(deployed_guests(session, cluster)) as guests,
+            exposing.reopening(session, cluster.record),
+        ):
             with session.report.phase("boot"):
-                stopped_at = power.boot_to_ssh(session, guests, cluster, cluster.nodes)
+                stopped_at = power.boot_to_ssh(session, guests, cluster, cluster.nodes, overcommit=overcommit)
             with session.report.phase("renew"):
                 for vm in vms:
                     guests.waiter.retry([vm], partial(_renew_node, guests, vm))

@@ -13,14 +13,15 @@ from uuid import uuid4
 from packaging.version import Version
 
 from provisioner.clock import now
-from provisioner.cluster import key_recovery, power, removal, stored
+from provisioner.cluster import etcd_members, exposing, key_recovery, power, removal, stored
 from provisioner.cluster.health import ready
 from provisioner.cluster.remote.guests import Guests, deployed_guests
 from provisioner.cluster.remote.vms import Vm, vms_of
 from provisioner.config import ClusterSpec
 from provisioner.errors import ConflictError, UnconfirmedError
 from provisioner.guest import kubeadm
-from provisioner.kube import apiserver, drain, etcd, node_labels
+from provisioner.guest.rekeying import ETCD_BACKUP
+from provisioner.kube import apiserver, drain, node_labels, trust
 from provisioner.kube.apiserver import Kube
 from provisioner.plan.model.records import Role
 from provisioner.plan.model.seen import SeenCluster
@@ -28,21 +29,19 @@ from provisioner.plan.nodes import plan_nodes
 from provisioner.session import locks
 from provisioner.session.session import Session
 from provisioner.state import backups, files
+from provisioner.state.credentials import grants, rotation
 from provisioner.state.folder import Folder
 from provisioner.state.model import State
-
-UPLOAD = "/var/lib/provisioner/etcd-backup.db"
-KUBEADM_CONFIG = "/api/v1/namespaces/kube-system/configmaps/kubeadm-config"
 
 
 def restore(session: Session, name: str, path: Path, *, yes: bool, overcommit: bool) -> None:
     with locks.holding(session, name, "etcd restore") as held:
         cluster, folder = held.cluster, Folder(held.cluster.record.folder)
         state, spec = stored.deployment(cluster)
-        stored.refuse_half_restored(folder, name, etcd_too=False)
+        stored.refuse_half_restored(folder, name, etcd_too=False, keys_too=False)
         key_recovery.recover_ssh(session, cluster)
         key_recovery.try_recover_pki(session, cluster)
-        backups.check(path, (folder.pki / "ca.crt").read_bytes())
+        backups.check(path, (folder.pki / "ca.crt").read_bytes(), *rotation.retired(folder))
         nodes = [n for n in cluster.nodes if n.record.provisioned and n.record.name not in state.leaving]
         vms, role = vms_of(nodes), Role.ETCD if spec.etcd.count else Role.CONTROL_PLANE
         voters = [vm for vm in vms if vm.role is role]
@@ -56,11 +55,13 @@ def restore(session: Session, name: str, path: Path, *, yes: bool, overcommit: b
             )
         with closing(deployed_guests(session, cluster)) as guests:
             with session.report.phase("boot"):
-                power.boot_to_ssh(session, guests, cluster, nodes)
+                power.boot_to_ssh(session, guests, cluster, nodes, overcommit=overcommit)
             stopped_at = dict.fromkeys(state.places, now())
             with session.report.phase("restore"):
                 variables = _unpack(guests, path, voters, kubeadm.etcd_folder(spec.kubeadm))
                 files.write(folder.restoring_etcd, "")
+                grants.mark_pending(folder)
+                exposing.restart_forwarders(session, cluster)
                 # Nodes that were half added or half removed could keep the old etcd alive.
                 strays = [
                     n for n in cluster.nodes if n not in nodes and n.record.role in (role, Role.CONTROL_PLANE)
@@ -73,7 +74,12 @@ def restore(session: Session, name: str, path: Path, *, yes: bool, overcommit: b
                 addons = {name: replace(each, digest=None) for name, each in state.addons.items()}
                 folder.write(replace(state, joined=frozenset(vm.name for vm in vms), addons=addons))
                 folder.restoring_etcd.unlink()
-            with session.report.phase("ready"):
+            if folder.rotation.exists():
+                session.report.warn(
+                    f"the cluster is Ready once `provisioner certs {name} --rotate-ca` has finished"
+                )
+                return
+            with session.report.phase("ready"), exposing.reopening(session, cluster.record):
                 guests.waiter.retry(vms, partial(_update_stale_objects, guests, cluster, vms))
                 ready.reach(guests, spec, vms, stopped_at=stopped_at)
                 guests.waiter.retry(vms, partial(_restore_labels, guests.clients.kube, cluster, spec, state))
@@ -86,32 +92,36 @@ def _unpack(guests: Guests, path: Path, voters: Sequence[Vm], data: str) -> dict
     """
     for vm in voters:
         guests.report.say("sending the backup", vm.name)
-        guests.waiter.retry([vm], partial(guests.shells.of(vm).upload, path, UPLOAD))
+        guests.waiter.retry([vm], partial(guests.shells.of(vm).upload, path, ETCD_BACKUP))
     variables = {
         "etcd_restore_folder": data,
-        "etcd_restore_members": ",".join(f"{vm.name}={etcd.peer_url(vm.address)}" for vm in voters),
+        "etcd_restore_members": etcd_members.initial_cluster(voters),
         # This gives etcd a new cluster ID, so that a former member is ignored if it comes back.
         "etcd_restore_token": uuid4().hex,
-        # The revision must jump past every earlier one, or clients would go on trusting their caches.
-        "etcd_restore_bump": str(int(now().timestamp()) * 1000),
+        "etcd_restore_bump": str(etcd_members.revision_bump()),
     }
     guests.playbooks.run("unpack-etcd.yml", voters, guests.tuning.kubeadm, variables=variables)
     return variables
 
 
 def _update_stale_objects(guests: Guests, cluster: SeenCluster, vms: Sequence[Vm]) -> None:
-    """The backup may be older than a node's removal, or than an upgrade."""
-    api = guests.clients.kube
+    """The backup may be older than a node's removal, an upgrade, or the cluster's CA."""
+    api, authority = guests.clients.kube, (guests.folder.pki / "ca.crt").read_text()
+    if not trust.is_published(api, authority):
+        trust.replace_authority(api, authority, guests.report.warn)
+        guests.report.warn(
+            "the backup is from before the CAs were rotated: restart the pods that use the API"
+        )
     for name, node in api.nodes().items():
         if node_labels.ANNOTATION in node["metadata"].get("annotations", {}) and all(
             vm.name != name for vm in vms
         ):
             drain.forget(api, name)
     version = max((node.record.kubernetes for node in cluster.control_plane), key=Version)
-    if found := api.get(KUBEADM_CONFIG):
+    if found := api.get(trust.KUBEADM_CONFIG):
         old = found["data"]["ClusterConfiguration"]
         if (new := re.sub(r"(?m)^kubernetesVersion: .*$", f"kubernetesVersion: v{version}", old)) != old:
-            api.patch(KUBEADM_CONFIG, {"data": {"ClusterConfiguration": new}})
+            api.patch(trust.KUBEADM_CONFIG, {"data": {"ClusterConfiguration": new}})
             guests.report.warn(
                 "the backup is from before an upgrade, so kube-proxy and CoreDNS are the older ones"
             )

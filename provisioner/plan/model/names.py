@@ -12,6 +12,7 @@ from uuid import NAMESPACE_URL, UUID, uuid5
 
 NAMESPACE = "urn:kvm-cluster-provisioner"
 IMAGE_POOL = "provisioner-images"
+SAVED_MEMORY_POOL = "provisioner-saved-memory"
 BRIDGE_PREFIX = "k8s-"
 BUILDER_PREFIX = "provisioner-builder-"
 

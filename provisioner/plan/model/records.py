@@ -141,6 +141,42 @@ class NodeRecord:
 
 
 @dataclass(frozen=True)
+class Limits:
+    """The `limits` of the host's settings. None is no limit.
+
+    Attributes:
+        memory: The bytes that one user's running nodes may have together.
+        clusters: How many of one user's clusters may have a running node.
+    """
+
+    memory: int | None = None
+    clusters: int | None = None
+
+
+NO_LIMITS = Limits()
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The cluster that a clone is a copy of, as it was then, and how far the clone has come.
+
+    Attributes:
+        login: The public SSH key that the source's nodes admit, and that the clone's must forget.
+        stage: `copied` once the clone has its disks, `separate` once they and its objects hold nothing of
+            the source's identity, and `done` once it is an ordinary cluster.
+    """
+
+    uuid: UUID
+    name: str
+    cidr: IPv4Network
+    accel: Accel
+    pace: Pace
+    login: str
+    nodes: tuple[NodeRecord, ...]
+    stage: Literal["new", "copied", "separate", "done"] = "new"
+
+
+@dataclass(frozen=True)
 class Image(Result):
     """A node image: a disk with Kubernetes installed, from which nodes are made.
 
@@ -176,7 +212,8 @@ class SnapshotPart:
     """One node's part of a cluster's snapshot. The snapshot is complete if all its `members` have a part.
 
     A snapshot cannot be renamed, and one that is replaced must last until the new one is whole. So a label
-    has two names to be stored under, and `alternate` tells which this one has.
+    has two names to be stored under, and `alternate` tells which this one has. `vm_memory` is the size in
+    bytes that a restore gives the VM.
     """
 
     label: str
@@ -185,6 +222,7 @@ class SnapshotPart:
     members: tuple[str, ...]
     memory: bool
     alternate: bool = False
+    vm_memory: int = field(default=0, compare=False)
 
     @property
     def name(self) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 from uuid import UUID
 
 from provisioner.config import ClusterSpec
-from provisioner.plan.model.records import Accel, Image, Pace, Place
+from provisioner.plan.model.records import NO_LIMITS, Accel, Image, Limits, Origin, Pace, Place
 from provisioner.plan.model.seen import SeenPorts
 
 
@@ -29,6 +29,8 @@ class Request:
         uri: The libvirt host that the command connects to.
         ports: What is known about the addresses and ports of that host.
         servers: By address, the servers that the cluster depends on, each as a message names it.
+        limits: The most that the owner may have running.
+        origin: For a clone that is not finished, the cluster that it is a copy of.
     """
 
     uuid: UUID
@@ -54,3 +56,5 @@ class Request:
     pace: Pace = "auto"
     servers: Mapping[IPv4Address, str] = field(default_factory=dict)
     founders: tuple[str, ...] = ()
+    limits: Limits = NO_LIMITS
+    origin: Origin | None = None

@@ -60,6 +60,12 @@ def installed(record: ClusterRecord) -> Path | None:
         return None
 
 
+def mark_copy(record: ClusterRecord) -> None:
+    """Make sure that the copy in ~/.kube is still known as the cluster's once the CA has changed."""
+    if (path := installed(record)) and not (text := path.read_text()).startswith(_header(record)):
+        files.write(path, _header(record) + text)
+
+
 def refresh(record: ClusterRecord) -> bool:
     """Update the exposed kubeconfig and the copy in ~/.kube. Returns whether the exposed one changed."""
     folder, changed = Folder(record.folder), write_exposed(record)

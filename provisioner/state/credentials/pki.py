@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import base64
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta, timezone
+from datetime import datetime, timedelta
 from ipaddress import IPv4Address
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from cryptography.hazmat.primitives import serialization as ser
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from provisioner.clock import now
 from provisioner.errors import StorageError
 from provisioner.state import files
 from provisioner.state.credentials import key_pairs
@@ -31,7 +33,10 @@ LEAF_LIFE = timedelta(days=365)
 
 @dataclass(frozen=True)
 class Leaf:
-    """A certificate that is issued on the host. With `addresses`, it is good for a server."""
+    """A certificate that is issued on the host. With `addresses`, it is good for a server.
+
+    It is valid for its `life`, unless `ends` gives the very time.
+    """
 
     file: str
     authority: str
@@ -41,6 +46,7 @@ class Leaf:
     dns_names: tuple[str, ...] = ()
     for_client: bool = True
     life: timedelta = LEAF_LIFE
+    ends: datetime | None = None
 
 
 ADMIN = Leaf("admin", "ca", "kubernetes-admin", "kubeadm:cluster-admins")
@@ -63,7 +69,7 @@ def ensure(pki: Path) -> None:
         key = _own_or_new_key(pki / f"{name}.key", pki / f"{name}.crt")
         if not (pki / f"{name}.crt").exists():
             subject = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, common_name)])
-            builder = _certificate(subject, subject, key, CA_LIFE, authority=True)
+            builder = _certificate(subject, subject, key, now() + CA_LIFE, authority=True)
             builder = builder.add_extension(
                 x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False
             )
@@ -104,8 +110,8 @@ def issue(pki: Path, leaf: Leaf) -> dict[str, bytes]:
 
 def issue_unstored(pki: Path, leaf: Leaf) -> dict[str, bytes]:
     """Return the content of a new certificate's `crt` and `key`, of which the folder keeps no copy."""
-    key = ec.generate_private_key(ec.SECP256R1())
-    return {"crt": _signed(pki, leaf, key), "key": _pem(key)}
+    key = new_key()
+    return {"crt": _signed(pki, leaf, key), "key": pem_of(key)}
 
 
 def control_plane_files(pki: Path, *, own_etcd: bool) -> dict[str, bytes]:
@@ -144,19 +150,37 @@ def kubeconfig(pki: Path, name: str, endpoint: str, *, verify_as: str | None = N
 
     if damaged := faulty(pki, ADMIN) + ([] if key_pairs.in_file(pki / "ca.crt") else [pki / "ca.crt"]):
         raise StorageError(f"{damaged[0]} is gone or damaged", hint="`provisioner deploy` brings it back")
-
-    def data(file: str) -> str:
-        return base64.b64encode((pki / file).read_bytes()).decode()
-
-    admin = {"client-certificate-data": data("admin.crt"), "client-key-data": data("admin.key")}
     server = {"server": endpoint, **({"tls-server-name": verify_as} if verify_as else {})}
+    return _kubeconfig(pki, name, server, name, issue(pki, ADMIN))
+
+
+def user_kubeconfig(pki: Path, name: str, endpoint: str, leaf: Leaf, namespace: str | None) -> str:
+    """Return a kubeconfig with a new certificate. Its user and its context are named `<leaf.file>@<name>`."""
+    user, credentials = f"{leaf.file}@{name}", issue_unstored(pki, leaf)
+    return _kubeconfig(pki, name, {"server": endpoint}, user, credentials, namespace)
+
+
+def _kubeconfig(
+    pki: Path,
+    name: str,
+    server: Mapping[str, str],
+    user: str,
+    credentials: Mapping[str, bytes],
+    namespace: str | None = None,
+) -> str:
+    def data(content: bytes) -> str:
+        return base64.b64encode(content).decode()
+
+    cluster = {**server, "certificate-authority-data": data((pki / "ca.crt").read_bytes())}
+    login = {"client-certificate-data": data(credentials["crt"]), "client-key-data": data(credentials["key"])}
+    context = {"cluster": name, "user": user, **({"namespace": namespace} if namespace else {})}
     document = {
         "apiVersion": "v1",
         "kind": "Config",
-        "clusters": [{"name": name, "cluster": {**server, "certificate-authority-data": data("ca.crt")}}],
-        "users": [{"name": name, "user": admin}],
-        "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
-        "current-context": name,
+        "clusters": [{"name": name, "cluster": cluster}],
+        "users": [{"name": user, "user": login}],
+        "contexts": [{"name": user, "context": context}],
+        "current-context": user,
     }
     # Everything is quoted, because Go's YAML reads more plain words as numbers or booleans than PyYAML does.
     return yaml.safe_dump(document, sort_keys=False, default_style='"', width=1 << 16)
@@ -179,10 +203,14 @@ def _own_or_new_key(path: Path, public: Path) -> ec.EllipticCurvePrivateKey:
 
 
 def _write_new_key(path: Path) -> None:
-    files.write(path, _pem(ec.generate_private_key(ec.SECP256R1())))
+    files.write(path, pem_of(new_key()))
 
 
-def _pem(key: ec.EllipticCurvePrivateKey) -> bytes:
+def new_key() -> ec.EllipticCurvePrivateKey:
+    return ec.generate_private_key(ec.SECP256R1())
+
+
+def pem_of(key: ec.EllipticCurvePrivateKey) -> bytes:
     return key.private_bytes(ser.Encoding.PEM, ser.PrivateFormat.TraditionalOpenSSL, ser.NoEncryption())
 
 
@@ -190,11 +218,10 @@ def _certificate(
     subject: x509.Name,
     issuer: x509.Name,
     key: ec.EllipticCurvePrivateKey,
-    life: timedelta,
+    ends: datetime,
     *,
     authority: bool,
 ) -> x509.CertificateBuilder:
-    now = datetime.now(timezone.utc)
     usage = x509.KeyUsage(
         digital_signature=True,
         key_cert_sign=authority,
@@ -212,8 +239,8 @@ def _certificate(
         .issuer_name(issuer)
         .public_key(key.public_key())
         .serial_number(x509.random_serial_number())
-        .not_valid_before(now - BACKDATE)
-        .not_valid_after(now + life)
+        .not_valid_before(now() - BACKDATE)
+        .not_valid_after(ends)
         .add_extension(x509.BasicConstraints(ca=authority, path_length=None), critical=True)
         .add_extension(usage, critical=True)
     )
@@ -227,7 +254,7 @@ def _signed(pki: Path, leaf: Leaf, key: ec.EllipticCurvePrivateKey) -> bytes:
     uses = [ExtendedKeyUsageOID.CLIENT_AUTH] if leaf.for_client else []
     uses += [ExtendedKeyUsageOID.SERVER_AUTH] if leaf.addresses else []
     builder = (
-        _certificate(subject, issuer, key, leaf.life, authority=False)
+        _certificate(subject, issuer, key, leaf.ends or now() + leaf.life, authority=False)
         .add_extension(x509.ExtendedKeyUsage(uses), critical=False)
         .add_extension(
             x509.AuthorityKeyIdentifier.from_issuer_public_key(ca_key.public_key()), critical=False

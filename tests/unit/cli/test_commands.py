@@ -157,3 +157,38 @@ def test_a_terminal_gets_a_line_per_node_and_a_bar(monkeypatch):
         for event in [*EVENTS, Event("warning", "mind")]:
             on_event(event)
     assert all(text in screen.getvalue() for text in ("c cp1: [red]booting", "59/100", "warning: mind"))
+
+
+@pytest.mark.parametrize(
+    ("flags", "names"),
+    [
+        (["--count", 2], ["test1-1", "test1-2"]),
+        (["--count", 1, "--name", "a", "--name", "b"], ["a-1", "b-1"]),
+        (["--names", "names.txt"], ["ana", "ben"]),
+    ],
+)
+def test_count_and_names_give_several_clusters_of_one_file(tmp_path, flags, names):
+    (tmp_path / "names.txt").write_text("ana\nben\n")
+    planned = cli_json("plan", EXAMPLE, *flags, "--overcommit", "--accel", "tcg")
+    assert [each["name"] for each in planned["clusters"]] == names
+
+
+def test_many_plans_are_one_table():
+    lines = cli("plan", EXAMPLE, "--count", 30, "--overcommit", "--accel", "tcg").stdout.splitlines()
+    assert [line.split()[0] for line in lines[:31]] == ["NAME", *(f"test1-{n}" for n in range(1, 31))]
+    assert lines[32].startswith("the 30 clusters together")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["deploy", EXAMPLE, "--names", "x", "--count", 2], "give one or the other"),
+        (["deploy", EXAMPLE, EXAMPLE, "--names", "x"], "--names was given with several files"),
+        (["deploy", EXAMPLE, "--names", "missing"], "cannot read missing"),
+        (["deploy", EXAMPLE, "--name", "a" * 38, "--count", 10], "the limit is 40"),
+        (["access", "grant", "a", "--user", "u", "--quota", "pods"], "is not KEY=VALUE"),
+        (["access", "grant", "a", "--user", "u", "--quota", "pods=1,Pods=2"], "given twice"),
+    ],
+)
+def test_flags_that_cannot_be_meant_are_refused(arguments, message):
+    assert message in cli(*arguments, status=2).stderr

@@ -3,6 +3,7 @@
 import itertools
 from dataclasses import replace
 from datetime import timedelta
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -15,6 +16,7 @@ from provisioner.guest import balancer, kubeadm
 from provisioner.kube import serving
 from provisioner.kube.etcd import EtcdMember
 from provisioner.kube.https import ApiError
+from provisioner.state.folder import Folder
 from provisioner.waiting import Deadline
 from tests.support.plans import NOW, plan
 
@@ -82,9 +84,9 @@ class Cluster:
         deadline = Deadline().within(seconds + 9 * self.slow_dns)
         guests = SimpleNamespace(
             clients=SimpleNamespace(kube=self, etcd=self),
-            folder=SimpleNamespace(pki=None),
+            folder=Folder(Path("/nonexistent")),
             site=None,
-            report=SimpleNamespace(say=self.say, done=self.say),
+            report=SimpleNamespace(say=self.say, done=self.say, warn=self.say),
             tuning=replace(found.tuning, poll=0.05),
             shells=SimpleNamespace(of=lambda _: SimpleNamespace(ask=lambda script, root: ""), each=self.ask),
             waiter=SimpleNamespace(deadline=deadline, check_alive=lambda _: None),

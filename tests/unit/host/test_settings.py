@@ -146,3 +146,32 @@ def test_the_pace_comes_from_a_flag_a_variable_or_the_file(config, monkeypatch):
 def test_the_file_is_read_however_it_was_saved(tmp_path, encoding):
     (path := tmp_path / "saved.yml").write_bytes("# café\r\naccel: tcg\r\n".encode(encoding))
     assert read_settings_file(path, ["accel"], required=True)["accel"].text == "tcg"
+
+
+@pytest.mark.parametrize(
+    ("text", "memory", "clusters"),
+    [
+        ("limits: {memory: 16GiB, clusters: 3}", 16 << 30, 3),
+        ("Limits:\n  Memory: 16 GB\n  clusters:\n", 16 << 30, None),
+        ("limits:\n", None, None),
+    ],
+)
+def test_limits_come_from_the_file(config, text, memory, clusters):
+    config.write_text(text)
+    assert vars(load_settings().limits) == {"memory": memory, "clusters": clusters}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("limits: 16GiB", "write memory and clusters under it"),
+        ("limits:\n  memry: 1G", "(?s)line 2: unknown setting 'memry'.*did you mean memory"),
+        ("limits:\n  memory: 16384", "limits.memory in .*line 2.*write 16384MiB"),
+        ("limits: {clusters: -1}", "whole number"),
+        ("limits: {clusters: 1, clusters: 2}", "limits.clusters is set twice"),
+    ],
+)
+def test_a_faulty_limit_is_named(config, text, message):
+    config.write_text(text)
+    with pytest.raises(ConfigError, match=message):
+        load_settings()

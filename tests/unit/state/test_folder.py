@@ -47,6 +47,7 @@ def test_format_1_is_read_and_written(tmp_path):
     (tmp_path / "state.json").unlink()
     Folder(tmp_path).write(state)
     assert json.loads((tmp_path / "state.json").read_text()) == FORMAT_1 | {
+        "origin": None,
         "trusted": "",
         "founders": ["cp1"],
     }
