@@ -73,11 +73,11 @@ lint-workflows: setup
 	test -x .venv/actionlint/bin/actionlint || scripts/from-conda-forge --no-deps .venv/actionlint actionlint
 	.venv/actionlint/bin/actionlint
 
-# The two ways in which users install, for tests/e2e/test_neighbours.py. The second takes what is committed.
+# The two ways in which users install, for test_neighbours.py and test_class.py. The second takes what is committed.
 installs: setup
 	rm -rf dist
 	$(BIN)/python -m build --wheel --outdir dist .
 	python3 -m venv dist/from-wheel
-	dist/from-wheel/bin/pip install --quiet dist/*.whl
+	dist/from-wheel/bin/pip install --quiet dist/*.whl pytest pytest-xdist
 	python3 -m venv dist/from-git
 	dist/from-git/bin/pip install --quiet "git+file://$(CURDIR)"
