@@ -11,6 +11,7 @@ from tests.bench import baseline, clusters, commands, native, report
 PARTS = {
     "commands": commands.measure,
     **{shape: partial(native.measure, shape) for shape in native.SHAPES},
+    "clone": native.measure_clone,
     "baseline": baseline.measure,
     "cold": clusters.cold,
     "warm": clusters.warm,

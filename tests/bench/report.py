@@ -13,6 +13,7 @@ RATIOS = (
     ("ha", "ha-kind", 2 / 5),
     ("wide", "wide-kind", 2 / 3),
     ("unchanged", "pair", 1 / 8),
+    ("clone", "second", 1),
     ("warm", "baseline", 1 / 3),
     ("cold", "baseline", None),
     ("warm", "floor", 1.25),
