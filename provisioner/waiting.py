@@ -5,13 +5,15 @@ from __future__ import annotations
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from provisioner.errors import CancelledError, DeadlineError, ProvisionerError
 
 T = TypeVar("T")
+Item = TypeVar("Item")
 E = TypeVar("E", bound=Exception)
 
 
@@ -99,3 +101,21 @@ class Deadline:
 
     def _sleep(self, seconds: float) -> None:
         self.cancelled.wait(min(seconds, self.left))
+
+
+def in_threads(
+    work: Callable[[Item], T], items: Iterable[Item], at_once: int, cancel: threading.Event
+) -> list[T]:
+    """Return the result of `work` for each item. If this thread raises, as at Ctrl-C, `cancel` is set."""
+    with ThreadPoolExecutor(at_once) as pool:
+        try:
+            futures = [pool.submit(work, item) for item in items]
+            # The waits are short, because a signal that reaches another thread would not end a long one.
+            while wait(futures, timeout=0.5).not_done:
+                pass
+            return [future.result() for future in futures]
+        except BaseException:
+            # Ctrl-C reaches this thread alone. The others end their own processes on the way out.
+            cancel.set()
+            pool.shutdown(wait=False, cancel_futures=True)
+            raise

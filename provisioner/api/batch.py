@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -16,6 +15,7 @@ from provisioner.events import Event, OnEvent
 from provisioner.host.settings import Settings
 from provisioner.operations import power, suspend
 from provisioner.session.session import Session, open_session
+from provisioner.waiting import in_threads
 
 Build = Callable[[Session], Deployment]
 
@@ -47,18 +47,7 @@ class Batch:
                 self.on_event(Event("info", outcome, name, state="done"))
             return done
 
-        with ThreadPoolExecutor(self.parallel) as pool:
-            try:
-                futures = [pool.submit(one, name) for name in builds]
-                # The waits are short, because a signal that reaches another thread would not end a long one.
-                while wait(futures, timeout=0.5).not_done:
-                    pass
-                return [future.result() for future in futures]
-            except BaseException:
-                # Ctrl-C reaches this thread alone. The others end their own processes on the way out.
-                self.cancel.set()
-                pool.shutdown(wait=False, cancel_futures=True)
-                raise
+        return in_threads(one, builds, self.parallel, self.cancel)
 
     def _attempt(self, name: str, build: Build) -> Deployment:
         done = Deployment(name, None, False, (), None)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import threading
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from functools import partial
@@ -15,6 +14,7 @@ from provisioner.api.cluster import Cluster, listed
 from provisioner.clock import now
 from provisioner.cluster.health.status import Status
 from provisioner.config import ClusterSpec, CustomImage, load
+from provisioner.config.values.names import refuse_repeated_clusters
 from provisioner.deploy import runner
 from provisioner.deploy.options import Options
 from provisioner.deploy.runner import Deployment
@@ -517,10 +517,7 @@ def _specs(given: Sequence[SpecOrFile]) -> list[ClusterSpec]:
     specs = [
         _spec(each) for each in ([given] if isinstance(given, ClusterSpec | str | os.PathLike) else given)
     ]
-    if repeated := [name for name, count in Counter(spec.name for spec in specs).items() if count > 1]:
-        raise ConfigError(
-            f"more than one cluster is named {', '.join(repeated)}", hint="give each its own name"
-        )
+    refuse_repeated_clusters(spec.name for spec in specs)
     return specs
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TYPE_CHECKING, TypedDict, TypeVar
 
 import typer
@@ -13,6 +12,7 @@ from provisioner import ConfigError, Event, NotFoundError, ProvisionerError
 from provisioner.cli import options, output, views
 from provisioner.cli.app import Invocation
 from provisioner.cli.progress import progress
+from provisioner.waiting import in_threads
 
 if TYPE_CHECKING:
     from provisioner import Cluster, Host, Status
@@ -96,17 +96,8 @@ def run_each(
                 on_event(Event("info", line, cluster.name, state="done"))
             return result
 
-        with ThreadPoolExecutor(parallel) as pool:
-            try:
-                futures = {cluster.name: pool.submit(one, cluster) for cluster in clusters}
-                # The waits are short, because a signal that reaches another thread would not end a long one.
-                while wait(futures.values(), timeout=0.5).not_done:
-                    pass
-                return {name: future.result() for name, future in futures.items()}
-            except BaseException:
-                cancel.set()
-                pool.shutdown(wait=False, cancel_futures=True)
-                raise
+        results = in_threads(one, clusters, parallel, cancel)
+        return {cluster.name: result for cluster, result in zip(clusters, results, strict=True)}
 
 
 def report(

@@ -92,6 +92,19 @@ def unbind_all_but(kube: Kube, kept: Collection[str]) -> str | None:
     return found
 
 
+def restore_administrators(kube: Kube, group: str) -> None:
+    """Bind kubeadm's group of administrators again, in case one of them has taken its rights."""
+    path = _binding_path(None, group)
+    wanted = {
+        "roleRef": {"apiGroup": _GROUP, "kind": "ClusterRole", "name": "cluster-admin"},
+        "subjects": [{"apiGroup": _GROUP, "kind": "Group", "name": group}],
+    }
+    found = kube.get(path) or {}
+    if any(found.get(key) != value for key, value in wanted.items()):
+        kube.delete(path)
+        kube.create(path.rpartition("/")[0], {"metadata": {"name": group}, **wanted})
+
+
 def _bindings(kube: Kube) -> Iterator[Object]:
     for kind in ("clusterrolebindings", "rolebindings"):
         yield from kube.items(f"/apis/{_GROUP}/v1/{kind}")

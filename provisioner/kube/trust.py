@@ -14,7 +14,6 @@ from provisioner.kube.https import ApiError, Object
 _SYSTEM = "/api/v1/namespaces/kube-system"
 CLUSTER_INFO = "/api/v1/namespaces/kube-public/configmaps/cluster-info"
 KUBEADM_CONFIG = f"{_SYSTEM}/configmaps/kubeadm-config"
-_RBAC = "rbac.authorization.k8s.io"
 
 
 def is_published(kube: Kube, authority: str) -> bool:
@@ -71,19 +70,6 @@ def move(kube: Kube, name: str, rename: Callable[[str], str]) -> None:
         KUBEADM_CONFIG,
         lambda text: re.sub(r"(?m)^clusterName: .*$", f'clusterName: "{name}"', rename(text)),
     )
-
-
-def restore_administrators(kube: Kube, group: str) -> None:
-    """Bind kubeadm's group of administrators again, in case one of them has taken its rights."""
-    path = f"/apis/{_RBAC}/v1/clusterrolebindings/{group}"
-    wanted = {
-        "roleRef": {"apiGroup": _RBAC, "kind": "ClusterRole", "name": "cluster-admin"},
-        "subjects": [{"apiGroup": _RBAC, "kind": "Group", "name": group}],
-    }
-    found = kube.get(path) or {}
-    if any(found.get(key) != value for key, value in wanted.items()):
-        kube.delete(path)
-        kube.create(path.rpartition("/")[0], {"metadata": {"name": group}, **wanted})
 
 
 def pods_with_tokens(kube: Kube) -> dict[str, list[str]]:

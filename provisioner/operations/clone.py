@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from provisioner.cluster import stored
 from provisioner.cluster.health import status
 from provisioner.config import ClusterSpec
+from provisioner.config.values.names import refuse_repeated_clusters
 from provisioner.deploy import cloning, runner
 from provisioner.deploy.options import Options
 from provisioner.deploy.runner import Deployment
@@ -38,12 +38,7 @@ def prepare(
     asked = [ClusterSpec(name=name, tags=list(tags)) for name in names]
     if not asked:
         raise ConfigError("no clone was named", hint="give --name, --count or --names")
-    if repeated := [
-        name for name, count in Counter([source_name, *(a.name for a in asked)]).items() if count > 1
-    ]:
-        raise ConfigError(
-            f"more than one cluster is named {', '.join(repeated)}", hint="give each its own name"
-        )
+    refuse_repeated_clusters([source_name, *(each.name for each in asked)])
     host, orders = session.hosts.look(), dict[str, Order]()
     for existing in filter(None, (host.cluster(each.name) for each in asked)):
         state = _state_of_clone(session, existing, source_name, host.cluster(source_name))

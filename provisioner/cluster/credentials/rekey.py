@@ -24,7 +24,7 @@ from provisioner.cluster.remote.vms import Vm
 from provisioner.config import ClusterSpec
 from provisioner.guest import kubeadm, rekeying
 from provisioner.guest.ssh import Shell
-from provisioner.kube import apiserver, trust
+from provisioner.kube import apiserver, rbac, trust
 from provisioner.kube.apiserver import Kube
 from provisioner.plan.model.records import Role
 from provisioner.plan.network.addresses import API_SERVER_PORT
@@ -89,7 +89,7 @@ def publish(guests: Guests, vms: Sequence[Vm], kube: Kube, spec: ClusterSpec) ->
         # Their holders were stopped, and the new leaders would wait for them to run out.
         for name in kubeadm.elected(spec.kubeadm):
             kube.delete(f"{apiserver.leases_path('kube-system')}/{name}")
-        trust.restore_administrators(kube, str(pki.ADMIN.group))
+        rbac.restore_administrators(kube, str(pki.ADMIN.group))
         trust.replace_authority(kube, (guests.folder.pki / "ca.crt").read_text(), guests.report.warn)
 
     guests.waiter.retry(vms, replace_objects)

@@ -5,11 +5,14 @@ from __future__ import annotations
 import ipaddress
 import re
 import unicodedata
+from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 
 from provisioner.config.values.scalars import mapping, text, word
 from provisioner.config.values.versions import EXAMPLE_MINOR, EXAMPLE_RELEASE, plain_version
 from provisioner.config.yaml.faults import Faults
+from provisioner.errors import ConfigError
 from provisioner.secrecy import scrub_typed
 
 MAX_CLUSTER_NAME = 40
@@ -151,3 +154,10 @@ def labels(value: object) -> dict[str, str]:
             parsed[label_key(key)] = label_value(item)
     faults.raise_any()
     return parsed
+
+
+def refuse_repeated_clusters(names: Iterable[str]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ConfigError(
+            f"more than one cluster is named {', '.join(repeated)}", hint="give each its own name"
+        )
