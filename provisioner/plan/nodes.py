@@ -10,6 +10,7 @@ from ipaddress import IPv4Address, IPv4Network
 from uuid import UUID
 
 from provisioner.config import ClusterSpec, Taint
+from provisioner.config.model.nodes import FirmwareName
 from provisioner.config.values.names import ZONE_LABEL
 from provisioner.errors import NotFoundError, RefusedError
 from provisioner.plan.capacity import GIB
@@ -29,7 +30,7 @@ class Node:
 
     Its `slot` is a number that it keeps for life, and that fixes its address and its pod subnet. `seen` is
     its VM, if it has one that is kept. `host` is its libvirt URI, or None on the host that the command
-    connects to.
+    connects to. `devices` has the addresses of its PCI devices on that host.
     """
 
     name: str
@@ -48,6 +49,9 @@ class Node:
     taints: tuple[Taint, ...]
     seen: SeenNode | None
     host: str | None = None
+    firmware: FirmwareName = "bios"
+    tpm: bool = False
+    devices: tuple[str, ...] = ()
 
     @property
     def provisioned(self) -> bool:
@@ -78,6 +82,8 @@ class _Group:
     taints: tuple[Taint, ...] = ()
     labels: Mapping[str, str] = field(default_factory=dict)
     extra_disks: tuple[int, ...] = ()
+    firmware: FirmwareName = "bios"
+    tpm: bool = False
 
     @property
     def names(self) -> list[str]:
@@ -90,13 +96,17 @@ def _groups(spec: ClusterSpec) -> Iterator[_Group]:
     needs_ours = not spec.schedulable and (CONTROL_PLANE_TAINT.key, CONTROL_PLANE_TAINT.effect) not in given
     taints = (CONTROL_PLANE_TAINT, *plane.taints) if needs_ours else plane.taints
     yield _Group(
-        "cp", Role.CONTROL_PLANE, plane.count, plane.cpus, plane.memory, plane.disk, taints, plane.labels
+        *("cp", Role.CONTROL_PLANE, plane.count, plane.cpus, plane.memory, plane.disk, taints, plane.labels),
+        firmware=plane.firmware,
+        tpm=plane.tpm,
     )
     yield _Group("etcd", Role.ETCD, spec.etcd.count, 2, 2 * GIB, DEDICATED_DISK)
     yield _Group("lb", Role.LOAD_BALANCER, spec.load_balancer.count, 1, GIB, DEDICATED_DISK)
     for p in spec.workers:
         yield _Group(
-            p.name, Role.WORKER, p.count, p.cpus, p.memory, p.disk, p.taints, p.labels, p.extra_disks
+            *(p.name, Role.WORKER, p.count, p.cpus, p.memory, p.disk, p.taints, p.labels, p.extra_disks),
+            firmware=p.firmware,
+            tpm=p.tpm,
         )
 
 
@@ -151,6 +161,8 @@ def plan_nodes(
             taints=group.taints,
             seen=vms.get(name),
             host=hosts.get(zone),
+            firmware=group.firmware,
+            tpm=group.tpm,
         )
 
     return tuple(node(group, name) for group in groups for name in group.names)

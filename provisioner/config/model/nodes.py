@@ -1,11 +1,11 @@
-"""The keys that give one group of nodes its own settings: `mounts`, `kubelet` and `containerd`."""
+"""The keys that give one group of nodes its own settings and hardware, such as `mounts` and `devices`."""
 
 from __future__ import annotations
 
 import posixpath
 import re
 from pathlib import PurePosixPath
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
@@ -13,7 +13,8 @@ from provisioner.config.model import fields
 from provisioner.config.model.kubeadm import arguments
 from provisioner.config.model.section import Section, setting
 from provisioner.config.values.containerd import containerd_text
-from provisioner.config.values.scalars import each, local_path, mapping, text
+from provisioner.config.values.pci import pci_addresses
+from provisioner.config.values.scalars import choice, each, local_path, mapping, text, word
 from provisioner.config.yaml.faults import Faults
 
 MAX_MOUNTS = 32
@@ -107,6 +108,11 @@ def _kubelet_flags(value: object) -> dict[str, str]:
     return parsed
 
 
+def _firmware(value: object) -> str:
+    """libvirt's word for UEFI is `efi`."""
+    return "uefi" if word(value) == "efi" else choice(value, ("bios", "uefi"))
+
+
 Mounts = Annotated[tuple[Mount, ...], BeforeValidator(_mounts)]
 KubeletFlags = Annotated[
     dict[str, str],
@@ -114,3 +120,8 @@ KubeletFlags = Annotated[
     WithJsonSchema({"type": "object", "additionalProperties": {"not": {"type": ["object", "array"]}}}),
 ]
 ContainerdText = Annotated[str, BeforeValidator(containerd_text)]
+FirmwareName = Literal["bios", "uefi"]
+Firmware = Annotated[FirmwareName, BeforeValidator(_firmware)]
+Devices = Annotated[
+    tuple[str, ...], BeforeValidator(pci_addresses), fields.list_of({"type": ["string", "number"]})
+]

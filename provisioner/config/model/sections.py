@@ -109,6 +109,9 @@ class ControlPlane(Section):
     mounts: nodes.Mounts = setting([], "Folders and files of the host, on each node.")
     kubelet: nodes.KubeletFlags = setting({}, "Flags of each node's kubelet.")
     containerd: nodes.ContainerdText = setting("", "TOML that is merged into containerd's configuration.")
+    firmware: nodes.Firmware = setting("bios", "What each node boots by. uefi has Secure Boot off.")
+    tpm: fields.Switch = setting(False, "Whether each node has a TPM 2.0.")
+    devices: nodes.Devices = setting([], "PCI devices of the host, such as 0000:01:00.0, each for one node.")
 
 
 class WorkerPool(Section):
@@ -127,6 +130,9 @@ class WorkerPool(Section):
     mounts: nodes.Mounts = setting([], "Folders and files of the host, on each node.")
     kubelet: nodes.KubeletFlags = setting({}, "Flags of each node's kubelet.")
     containerd: nodes.ContainerdText = setting("", "TOML that is merged into containerd's configuration.")
+    firmware: nodes.Firmware = setting("bios", "What each node boots by. uefi has Secure Boot off.")
+    tpm: fields.Switch = setting(False, "Whether each node has a TPM 2.0.")
+    devices: nodes.Devices = setting([], "PCI devices of the host, such as 0000:01:00.0, each for one node.")
 
     @property
     def node_names(self) -> tuple[str, ...]:

@@ -25,6 +25,7 @@ def spec_with(**keys):
 def test_json_has_every_key_with_its_default():
     sizes = {"cpus": 2, "memory": "2GiB", "disk": "20GiB"}
     own = {"labels": {}, "taints": [], "mounts": [], "kubelet": {}, "containerd": ""}
+    own |= {"firmware": "bios", "tpm": False, "devices": []}
     assert spec_with().to_json() == {
         "version": 1,
         "name": "test1",
