@@ -22,6 +22,7 @@ from provisioner.operations.usage import Capacity, Usage
 from provisioner.plan.changes import Change
 from provisioner.plan.cluster import Plan
 from provisioner.plan.model.records import Exposure, Image, PortMapping
+from provisioner.plan.network.faults import NetworkFault
 from provisioner.state.holder import RunningCommand
 from provisioner.state.kubectl.merging import MergedContext
 
@@ -45,6 +46,7 @@ __all__ = [
     "Ingress",
     "LoadedImages",
     "MergedContext",
+    "NetworkFault",
     "NodeStatus",
     "Plan",
     "PortMapping",

@@ -24,6 +24,7 @@ from provisioner.operations import (
     check,
     cleanup,
     connecting,
+    drills,
     load_image,
     power,
     snapshot,
@@ -41,6 +42,7 @@ from provisioner.operations.upkeep import certs, diagnose, etcd_backup, etcd_res
 from provisioner.operations.upkeep.certs import Certificate
 from provisioner.plan.access import DEFAULT_TTL, plan_rights
 from provisioner.plan.model.records import ClusterRecord
+from provisioner.plan.network import faults
 from provisioner.session.session import Session, open_session
 from provisioner.state.kubectl.merging import MergedContext
 
@@ -495,7 +497,8 @@ class Cluster:
     ) -> None:
         """Power nodes on or resume them, and return once all nodes that run are Ready.
 
-        If too few nodes run for the API to answer, or the folder is gone, this warns and does not wait.
+        This ends any network fault. If too few nodes run for the API to answer, or the folder is gone, it
+        warns and does not wait.
 
         Args:
             nodes: The names of the nodes. With no names and no zones, all nodes.
@@ -661,6 +664,91 @@ class Cluster:
         """
         with self._session(on_event, timeout, cancel) as session:
             power.reconnect(session, self.name, NodeSelector(listed(nodes), listed(zones)))
+
+    def partition(
+        self,
+        nodes: Sequence[str] = (),
+        *,
+        zones: Sequence[str] = (),
+        on_event: OnEvent | None = None,
+        timeout: float | None = None,
+        cancel: threading.Event | None = None,
+    ) -> None:
+        """Cut some nodes off from the rest, in place of any earlier partition. The host still reaches all.
+
+        This returns once the API address is on the side that has etcd's quorum.
+
+        Args:
+            nodes: The names of the nodes on one side.
+            zones: Also choose the nodes in these zones.
+            on_event: Called with each `Event`, possibly from another thread.
+            timeout: The seconds allowed. By default, each step but a wait for a lock has its own limit.
+            cancel: An event that ends the call when it is set.
+
+        Raises:
+            ConfigError: No node was chosen.
+            NotFoundError: There is no such node or zone.
+            RefusedError: Every node was chosen, none is running, or a deploy or a restore has not finished.
+            GuestError: A node could not apply its rules.
+        """
+        with self._session(on_event, timeout, cancel) as session:
+            drills.partition(session, self.name, NodeSelector(listed(nodes), listed(zones)))
+
+    def degrade(
+        self,
+        nodes: Sequence[str] = (),
+        *,
+        zones: Sequence[str] = (),
+        delay: timedelta | str | None = None,
+        loss: str | None = None,
+        on_event: OnEvent | None = None,
+        timeout: float | None = None,
+        cancel: threading.Event | None = None,
+    ) -> None:
+        """Delay or lose the packets between these nodes and any other, in place of any earlier such fault.
+
+        Args:
+            nodes: The names of the nodes. With no names and no zones, all nodes.
+            zones: Also choose the nodes in these zones.
+            delay: The delay in each direction, such as `"100ms"`. A round trip takes twice that.
+            loss: The share of packets that is lost in each direction, such as `"5%"`.
+            on_event: Called with each `Event`, possibly from another thread.
+            timeout: The seconds allowed. By default, each step but a wait for a lock has its own limit.
+            cancel: An event that ends the call when it is set.
+
+        Raises:
+            ConfigError: The delay or the loss is not valid, or neither was given.
+            NotFoundError: There is no such node or zone.
+            RefusedError: A node lacks what a delay takes, the cluster has only one node, none is running, or
+                a deploy or a restore has not finished.
+            GuestError: A node could not apply its rules.
+        """
+        harm = faults.impairment(delay, loss)
+        with self._session(on_event, timeout, cancel) as session:
+            drills.degrade(session, self.name, NodeSelector(listed(nodes), listed(zones)), harm)
+
+    def heal(
+        self,
+        *,
+        on_event: OnEvent | None = None,
+        timeout: float | None = None,
+        cancel: threading.Event | None = None,
+    ) -> None:
+        """End any partition, delay and loss, and return once all nodes that run are Ready.
+
+        A node that is off or disconnected is healed by the call that brings it back.
+
+        Args:
+            on_event: Called with each `Event`, possibly from another thread.
+            timeout: The seconds allowed. By default, each step but a wait for a lock has its own limit.
+            cancel: An event that ends the call when it is set.
+
+        Raises:
+            ConflictError: The cluster's folder is gone or damaged.
+            GuestError: A VM has died, or something in it has failed.
+        """
+        with self._session(on_event, timeout, cancel) as session:
+            drills.heal(session, self.name)
 
     def replace(
         self,

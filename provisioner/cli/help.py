@@ -32,7 +32,7 @@ COMMANDS_BY_JOB = {
     ),
     "Share a host": ("access", "usage"),
     "Switch a cluster off and on": ("start", "stop", "suspend", "resume"),
-    "Rehearse failures": ("kill", "disconnect", "reconnect", "snapshot"),
+    "Rehearse failures": ("kill", "disconnect", "reconnect", "partition", "degrade", "heal", "snapshot"),
     "Maintain a cluster": ("upgrade", "replace", "certs", "etcd", "diagnose"),
     "Prepare the host": ("doctor", "image"),
 }

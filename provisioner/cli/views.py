@@ -104,6 +104,8 @@ def status(found: Status) -> str:
         ["folder", found.folder],
     ]
     facts += _offers(found)
+    if fault := found.fault:
+        facts += [["fault", words] for words in (fault.partition, fault.degradation) if words]
     if found.tolerates is not None:
         facts += [
             ["API address on", found.api_holder],

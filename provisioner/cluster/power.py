@@ -9,7 +9,7 @@ from datetime import datetime
 from provisioner.clock import now
 from provisioner.cluster import bridging, clocks, exposing, key_recovery, networks, stored, suspension
 from provisioner.cluster.health import ready
-from provisioner.cluster.remote import booting
+from provisioner.cluster.remote import booting, drills
 from provisioner.cluster.remote.guests import Guests, guests_of
 from provisioner.cluster.remote.vms import Vm, vms_of
 from provisioner.errors import ConflictError
@@ -18,7 +18,7 @@ from provisioner.hypervisor.domains import Domains
 from provisioner.plan.model import layout
 from provisioner.plan.model.records import Role
 from provisioner.plan.model.seen import Power, SeenCluster, SeenNode
-from provisioner.plan.network import addresses
+from provisioner.plan.network import addresses, faults
 from provisioner.session import admission
 from provisioner.session.reporter import Reporter
 from provisioner.session.session import Session
@@ -122,6 +122,7 @@ def boot_to_ssh(
         stopped_at = power_on(session, down)
     booting.wait_for_ssh(guests.shells, guests.waiter, guests.report, vms_of(down))
     clocks.set_clocks(guests.shells, guests.waiter, vms_of(down))
+    drills.catch_up(guests, cluster, vms_of(nodes))
     return stopped_at
 
 
@@ -145,6 +146,9 @@ def return_to_service(
         booting.wait_for_ssh(guests.shells, guests.waiter, report, booted)
         clocks.set_clocks(guests.shells, guests.waiter, vms_of(started))
         key_recovery.try_recover_pki(session, cluster)
+        if cause := drills.catch_up(guests, cluster, running).fault.partition:
+            report.warn(f"the cluster cannot be Ready, as {cause}; {faults.remedy(name)}")
+            return
         # The folder also knows of nodes whose VM is gone.
         roles = [place.role for place in state.places.values()]
         if not layout.can_answer(roles, (vm.role for vm in running)):

@@ -30,6 +30,7 @@ class Distribution:
     `repository_edits` are `sed -E` expressions for the image's repository files. They replace mirror
     lists, whose answers would lead past `--mirror`, with plain `baseurl=` lines.
     `static_containerd` is set where glibc is older than the 2.35 that containerd's usual build needs.
+    `netem_packages` have tc and the running kernel's sch_netem, as words for the node's shell.
     """
 
     name: str
@@ -42,6 +43,7 @@ class Distribution:
     static_containerd: bool = False
     trust_store: TrustStore = _DEBIAN_TRUST
     grub_folder: str = "/boot/grub"
+    netem_packages: tuple[str, ...] = ("iproute2", "linux-image-$(uname -r)")
 
 
 _APT_PACKAGES = ("haproxy", "keepalived", "nftables", "iptables", "conntrack", "socat", "ethtool")
@@ -56,6 +58,7 @@ _DNF_PACKAGES = (
     "ethtool",
     "tar",
 )
+_DNF_NETEM = ("iproute-tc", "kernel-modules-extra-$(uname -r)")
 _DNF_UNITS = ("dnf-makecache.timer", "firewalld.service")
 
 _DEBIAN = "https://cloud.debian.org/images/cloud/trixie/latest"
@@ -88,6 +91,7 @@ _ROWS = (
         package_manager="apt",
         packages=_APT_PACKAGES,
         masked_units=(*_APT_UNITS, "ufw.service"),
+        netem_packages=("iproute2", "linux-modules-$(uname -r)", "linux-modules-extra-$(uname -r)"),
         repository_edits=(),
     ),
     Distribution(
@@ -101,6 +105,7 @@ _ROWS = (
         static_containerd=True,
         trust_store=_RED_HAT_TRUST,
         grub_folder="/boot/grub2",
+        netem_packages=_DNF_NETEM,
     ),
     Distribution(
         name="centos-stream-9",
@@ -117,6 +122,7 @@ _ROWS = (
         static_containerd=True,
         trust_store=_RED_HAT_TRUST,
         grub_folder="/boot/grub2",
+        netem_packages=_DNF_NETEM,
     ),
 )
 

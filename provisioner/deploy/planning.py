@@ -25,9 +25,10 @@ from provisioner.plan.images import newest_fit
 from provisioner.plan.model.records import Accel, Origin
 from provisioner.plan.model.request import Request
 from provisioner.plan.model.seen import SeenCluster, SeenHost, SeenPorts
+from provisioner.plan.network import faults
 from provisioner.plan.planner import make_plan
 from provisioner.session.session import Session
-from provisioner.state import hook_files
+from provisioner.state import drills, hook_files
 from provisioner.state.folder import Folder
 from provisioner.state.hook_files import Hook
 from provisioner.state.model import State
@@ -65,6 +66,8 @@ class Planner:
         seen = host.cluster(spec.name)
         folder = folders.choose(session, spec.name, seen, self.options.folder)
         state = folders.checked_state(session, spec.name, folder, seen)
+        drill = drills.read(folder, ()) if seen and seen.nodes else faults.Drill()
+        faults.refuse_partitioned(drill, spec.name)
         deployed = state.deployed_spec if state else None
         session.report.hide_secrets_of(state.spec if state else None)
         spec = spec.for_deployed(deployed, state.translation) if state and deployed else spec.for_new()
@@ -74,6 +77,8 @@ class Planner:
         spec = differences.pin(spec, seen.record if seen else None, deployed)
         spec = self._with_copied_hooks(spec, folder)
         plan = self._decide(spec, host, self._request(spec, folder, seen, state))
+        coming = [node.name for node in plan.nodes if node.seen is None]
+        faults.refuse_new_members(drill, spec.name, [*coming, *(leaver.name for leaver in plan.leaving)])
         charts.refuse_holding(plan.releases, folder.path)
         return replace(plan, changes=(*plan.changes, *self._hooks_and_addons(plan, state)))
 

@@ -51,6 +51,9 @@ def prepare(session: Session, spec: ClusterSpec, options: Options) -> Iterator[R
             if not options.yes:
                 _require_consent(run)
             run.changed |= run.folder.write(run.state())
+            if not (run.plan.seen and run.plan.seen.nodes):
+                # The VMs have been removed by hand, and any network fault with them.
+                run.folder.network_fault.unlink(missing_ok=True)
             report.start_log(run.folder.logs, "clone" if options.inherited else "deploy")
             report.warn(*run.plan.warnings)
         yield run

@@ -17,14 +17,14 @@ from provisioner.errors import ConfigError, ConflictError, ProvisionerError
 from provisioner.kube import rbac
 from provisioner.plan import access
 from provisioner.plan.access import Rights
-from provisioner.plan.model import layout
 from provisioner.plan.model.records import ClusterRecord
 from provisioner.plan.model.seen import SeenCluster
+from provisioner.plan.network import faults
 from provisioner.plan.network.addresses import Addresses
 from provisioner.results import Result, Timestamp
 from provisioner.session import locks
 from provisioner.session.session import Session
-from provisioner.state import files
+from provisioner.state import drills, files
 from provisioner.state.credentials import grants, pki
 from provisioner.state.credentials.grants import Issued
 from provisioner.state.folder import Folder
@@ -144,8 +144,7 @@ def _split(folder: Folder, users: Sequence[str]) -> tuple[list[Issued], list[Iss
 
 
 def _can_answer(cluster: SeenCluster) -> bool:
-    roles = [node.record.role for node in cluster.nodes]
-    return layout.can_answer(roles, (node.record.role for node in cluster.nodes if node.reachable))
+    return faults.can_answer(drills.of(cluster), cluster)
 
 
 def _with_earlier_quotas(wanted: Sequence[Rights], earlier: Sequence[Issued]) -> list[Rights]:

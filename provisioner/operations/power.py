@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from provisioner.cluster import power, stored, suspension
+from provisioner.cluster.remote import drills
 from provisioner.cluster.remote.vms import vms_of
 from provisioner.cluster.selection import NodeSelector, select_nodes
 from provisioner.errors import DeadlineError, RefusedError
@@ -19,6 +20,7 @@ def start(session: Session, name: str, only: NodeSelector, *, overcommit: bool) 
         nodes = select_nodes(cluster, only)
         stored.refuse_unfinished(cluster)
         power.check_startable(session, cluster, nodes, overcommit=overcommit)
+        drills.end(cluster)
         power.start(session, cluster, nodes, "boot", overcommit=overcommit)
 
 

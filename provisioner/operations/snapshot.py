@@ -11,6 +11,7 @@ from uuid import uuid4
 
 from provisioner.clock import now
 from provisioner.cluster import clocks, folder_files, networks, power, stored, suspension
+from provisioner.cluster.remote import drills
 from provisioner.cluster.removal import remove_nodes
 from provisioner.errors import (
     CapacityError,
@@ -163,6 +164,7 @@ def restore(session: Session, name: str, label: str, *, overcommit: bool) -> Non
                 remove_nodes(session, added, "it was added after the snapshot")
                 _load_folder(session, cluster, stored_as)
                 cluster = session.hosts.find(name)
+                drills.end(cluster)
                 networks.match_nodes(session, cluster)
                 folder_files.rewrite_paths(cluster, session.site.jump)
                 power.restore_autostart(hypervisor.domains, cluster, cluster.nodes)

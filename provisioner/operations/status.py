@@ -10,7 +10,9 @@ from functools import partial
 from provisioner.cluster import power
 from provisioner.cluster.health import status
 from provisioner.cluster.health.status import Status
+from provisioner.errors import GuestError
 from provisioner.plan.model.seen import SeenCluster
+from provisioner.plan.network import faults
 from provisioner.plan.tuning import tuning_for
 from provisioner.reach import DIRECT, Reach
 from provisioner.session.session import Session
@@ -35,6 +37,8 @@ def wait(session: Session, name: str) -> Status:
     def pending() -> str | None:
         session.hosts.silent.clear()
         found = status.current(session.hosts.find(name), session.site)
+        if found.fault and (cause := found.fault.partition) and not found.running:
+            raise GuestError(f"the cluster cannot be Ready, as {cause}", hint=faults.remedy(name))
         return None if found.state == "ready" else "; ".join([f"it is {found.state}", *found.notes])
 
     record = session.hosts.find(name).record

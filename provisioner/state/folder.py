@@ -44,6 +44,7 @@ class Folder:
         self.access = path / "access"
         self.grants = path / "grants.json"
         self.grants_pending = path / "grants-pending"
+        self.network_fault = path / "fault.json"
         self.rotation = path / "rotation"
         self.retired_cas = path / "retired-cas.pem"
 

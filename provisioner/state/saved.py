@@ -93,6 +93,8 @@ def _node_of(path: Path) -> str:
 
 def _saved_names(folder: Folder) -> list[str]:
     paths = [folder.spec, folder.kubeconfig, folder.known_hosts, folder.ssh_config, folder.inventory]
+    # The nodes' disks and memory hold the rules of a network fault, so a restore must know to remove them.
+    paths.append(folder.network_fault)
     return [*(path.name for path in (*paths, folder.key, folder.pki, folder.nodes, folder.hooks)), STATE]
 
 

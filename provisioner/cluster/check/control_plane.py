@@ -12,6 +12,7 @@ from provisioner.errors import GuestError
 from provisioner.kube.https import ApiError, DeniedError
 from provisioner.plan.model import layout
 from provisioner.plan.model.seen import Power
+from provisioner.plan.network import faults
 from provisioner.state.folder import Folder
 from provisioner.waiting import Deadline
 
@@ -26,6 +27,8 @@ def status(trial: Trial) -> str:
         hint = "run the command that did not finish again"
     elif found.state == "unknown" or any(node.power is not Power.RUNNING for node in nodes):
         hint = f"run `provisioner start {trial.name}`"
+    elif _is_partitioned(trial):
+        hint = f"the other checks need every node; {faults.remedy(trial.name)}"
     elif not all(node.connected for node in nodes):
         hint = f"run `provisioner reconnect {trial.name}`"
     notes = f": {some(found.notes, '; ')}" if found.notes else ""
@@ -36,7 +39,11 @@ def api_may_answer(trial: Trial) -> bool:
     cluster = trial.cluster
     running = [node.record.role for node in cluster.nodes if node.reachable]
     enough = layout.can_answer((node.record.role for node in cluster.nodes), running)
-    return enough and trial.status.state != "unknown"
+    return enough and trial.status.state != "unknown" and not _is_partitioned(trial)
+
+
+def _is_partitioned(trial: Trial) -> bool:
+    return bool(trial.status.fault and trial.status.fault.partitioned)
 
 
 def api(trial: Trial) -> str:

@@ -23,10 +23,11 @@ from provisioner.plan.model import layout
 from provisioner.plan.model.records import Exposure, Role
 from provisioner.plan.model.seen import Power, SeenCluster, SeenNode
 from provisioner.plan.network.addresses import Addresses
+from provisioner.plan.network.faults import Drill, NetworkFault, remedy
 from provisioner.plan.tuning import tuning_for
 from provisioner.reach import Reach
 from provisioner.results import Result, Timestamp
-from provisioner.state import holder, saved
+from provisioner.state import drills, holder, saved
 from provisioner.state.credentials import grants
 from provisioner.state.folder import Folder
 from provisioner.state.holder import RunningCommand
@@ -94,6 +95,7 @@ class Status(Result):
         running: The command on this machine that is working on the cluster, if there is one.
         addons: The add-ons of the file that it was last deployed from, the pod network's preset first.
         ingress: Where its ingress preset is reached, if it has one.
+        fault: The partition, delay and loss that are in force, if there are any.
     """
 
     name: str
@@ -118,6 +120,7 @@ class Status(Result):
     running: RunningCommand | None = None
     addons: tuple[AddonStatus, ...] = ()
     ingress: Ingress | None = None
+    fault: NetworkFault | None = None
 
     @property
     def etcd_leader(self) -> str | None:
@@ -160,6 +163,11 @@ def _status(cluster: SeenCluster, state: State | None, reach: Reach, patient: bo
     if state and verdict not in ("stopped", "suspended") and grants.are_pending(folder):
         warnings.append(f"the cluster lacks a change of access; `provisioner start {record.name}` applies it")
     warnings += answer.unserved if answer else ()
+    drill = drills.of(cluster) if state else Drill()
+    if (breaks := _breaks(cluster, drill)) and verdict in ("ready", "degraded"):
+        verdict, notes = "degraded", [*breaks, *notes]
+    if cause := drill.fault.degradation:
+        warnings.append(f"{cause}; {remedy(record.name)}")
     spec = _readable_spec(state)
     return Status(
         name=record.name,
@@ -183,7 +191,20 @@ def _status(cluster: SeenCluster, state: State | None, reach: Reach, patient: bo
         exposed=record.exposure,
         addons=addons_of(spec, state.addons) if spec and state else (),
         ingress=ingress_of(spec, record) if spec else None,
+        fault=drill.fault or None,
     )
+
+
+def _breaks(cluster: SeenCluster, drill: Drill) -> list[str]:
+    """What a network fault breaks, even before the nodes' leases have run out."""
+    name = cluster.record.name
+    notes = [f"{drill.fault.partition}; {remedy(name)}"] if drill.fault.partitioned else []
+    behind = ", ".join(n.record.name for n in cluster.nodes if n.reachable and n.record.name in drill.pending)
+    if behind and drill.fault:
+        notes.append(f"the network fault may not have reached {behind}; run its command again")
+    elif behind:
+        notes.append(f"a network fault may be left on {behind}; {remedy(name)}")
+    return notes
 
 
 def _readable_spec(state: State | None) -> ClusterSpec | None:

@@ -7,7 +7,7 @@ import contextlib
 from provisioner.cluster import clocks, power
 from provisioner.cluster.folder_files import is_from_first_release
 from provisioner.cluster.health import egress
-from provisioner.cluster.remote import booting
+from provisioner.cluster.remote import booting, drills
 from provisioner.cluster.remote.vms import vms_of
 from provisioner.config.model.availability import majority
 from provisioner.config.presets import PRESETS
@@ -25,7 +25,8 @@ def boot(run: Run) -> Changes:
     plan, session, guests = run.plan, run.session, run.guests
     retiring = {leaver.name for leaver in plan.leaving if leaver.early}
     wanted = {vm.name for vm in vms_of([*plan.awake, *plan.lingering])} - retiring
-    nodes = [node for node in session.hosts.find(plan.record.name).nodes if node.record.name in wanted]
+    cluster = session.hosts.find(plan.record.name)
+    nodes = [node for node in cluster.nodes if node.record.name in wanted]
     down = [node for node in nodes if not node.reachable]
     with admission.admitted(session, down, overcommit=run.options.overcommit):
         yield from (Change("start", "vm", node.name) for node in down)
@@ -35,6 +36,7 @@ def boot(run: Run) -> Changes:
     booting.wait_for_ssh(guests.shells, guests.waiter, run.report, awaited)
     resumed = vms_of(node for node in down if node.record.provisioned or node.has_memory)
     clocks.set_clocks(guests.shells, guests.waiter, resumed)
+    drills.catch_up(guests, cluster, vms_of(nodes))
     if new := vms_of(node for node in nodes if not node.record.provisioned):
         needed = [addon for addon in plan.spec.addons if not addon.optional]
         presets = plan.spec.network.cni in PRESETS or any(addon.preset for addon in needed)

@@ -12,6 +12,7 @@ from cryptography import x509
 from provisioner.clock import now
 from provisioner.cluster import etcd_members, exposing, key_recovery, power, stored
 from provisioner.cluster.health import ready, status
+from provisioner.cluster.remote import drills
 from provisioner.cluster.remote.guests import Guests, deployed_guests
 from provisioner.cluster.remote.vms import Vm, vms_of
 from provisioner.errors import ConflictError, GuestError, UnconfirmedError
@@ -74,6 +75,7 @@ def renew(session: Session, name: str, *, yes: bool, overcommit: bool) -> None:
         cluster, folder = held.cluster, Folder(held.cluster.record.folder)
         _, spec = stored.deployment(cluster)
         stored.refuse_unfinished(cluster)
+        drills.refuse_partitioned(cluster)
         for path, own in renewal.in_folder(folder.pki).items():
             if renewal.is_authority(own) and own.not_valid_after_utc < now():
                 raise ConflictError(

@@ -15,6 +15,7 @@ from packaging.version import Version
 from provisioner.clock import now
 from provisioner.cluster import etcd_members, exposing, key_recovery, power, removal, stored
 from provisioner.cluster.health import ready
+from provisioner.cluster.remote import drills
 from provisioner.cluster.remote.guests import Guests, deployed_guests
 from provisioner.cluster.remote.vms import Vm, vms_of
 from provisioner.config import ClusterSpec
@@ -40,6 +41,7 @@ def restore(session: Session, name: str, path: Path, *, yes: bool, overcommit: b
         cluster, folder = held.cluster, Folder(held.cluster.record.folder)
         state, spec = stored.deployment(cluster)
         stored.refuse_half_restored(folder, name, etcd_too=False, keys_too=False)
+        drills.refuse_partitioned(cluster)
         key_recovery.recover_ssh(session, cluster)
         key_recovery.try_recover_pki(session, cluster)
         backups.check(path, (folder.pki / "ca.crt").read_bytes(), *rotation.retired(folder))

@@ -9,6 +9,7 @@ from provisioner.cluster import exposing, folder_files, key_recovery, power, sto
 from provisioner.cluster.credentials import rekey
 from provisioner.cluster.credentials.node_files import Identity
 from provisioner.cluster.health import ready
+from provisioner.cluster.remote import drills
 from provisioner.cluster.remote.guests import Guests, deployed_guests
 from provisioner.cluster.remote.vms import vms_of
 from provisioner.config import ClusterSpec
@@ -32,6 +33,7 @@ def rotate(session: Session, name: str, *, yes: bool, overcommit: bool) -> None:
         cluster, folder = suspension.settled(session, held.cluster), Folder(held.cluster.record.folder)
         state, spec = stored.deployment(cluster)
         stored.refuse_unfinished(cluster, keys_too=False)
+        drills.refuse_partitioned(cluster)
         lost = sorted(state.joined - {node.record.name for node in cluster.nodes})
         # No node can be replaced in the middle of a rotation, so that one goes on without it.
         if lost and not folder.rotation.exists():

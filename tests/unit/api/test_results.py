@@ -38,6 +38,7 @@ STATUS = p.Status(
     running=p.RunningCommand("deploy", "ana", 7, WHEN),
     addons=(p.AddonStatus("traefik", "installed"),),
     ingress=p.Ingress(ADDRESS, "apps.a.test"),
+    fault=p.NetworkFault(("cp1",), ("cp1",), 100.0, 0.5),
 )
 STATUS_JSON = {
     **vars(STATUS),
@@ -61,6 +62,7 @@ STATUS_JSON = {
     "running": {"command": "deploy", "user": "ana", "pid": 7, "since": WHEN_JSON},
     "addons": [{"name": "traefik", "state": "installed", "optional": False}],
     "ingress": {"address": "10.0.0.9", "domain": "apps.a.test"},
+    "fault": {"partitioned": ["cp1"], "degraded": ["cp1"], "delay_ms": 100.0, "loss_percent": 0.5},
 }
 CHANGES = (p.Change("create", "vm", "a.cp1"), p.Change("update", "setting", "ttl", None, "8h"))
 CHANGES_JSON = [
