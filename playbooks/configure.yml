@@ -27,6 +27,11 @@
         name: trust
       when: trust_certificates | default([]) | length > 0
 
+    - name: Let the node open its sealed keys
+      ansible.builtin.include_role:
+        name: attestation
+      when: attestation_enabled | default(false)
+
     - name: Adapt the node to emulation
       ansible.builtin.include_role:
         name: emulation

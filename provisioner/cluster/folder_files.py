@@ -95,10 +95,16 @@ def _variables(plan: Plan, node: Node, mirror: str | None, *, new: bool = False)
     if new:
         values |= variables.of_new_node(plan, node, _certificates_for(plan, node))
     if new and node.role.in_kubernetes:
-        serving = kubeadm.certifies_kubelets(plan.spec.kubeadm)
-        issued = pki.kubelet_files(folder, node.name, node.address, serving=serving)
+        # A node with a TPM gets them sealed, and not through Ansible.
+        issued = {} if node.tpm else kubelet_files(plan, node)
         values |= variables.kubelet_credentials(plan, node, ca, issued)
     return login_files.variables_file(values)
+
+
+def kubelet_files(plan: Plan, node: Node) -> dict[str, bytes]:
+    """Issue a new node's first certificates."""
+    folder, serving = Folder(plan.record.folder).pki, kubeadm.certifies_kubelets(plan.spec.kubeadm)
+    return pki.kubelet_files(folder, node.name, node.address, serving=serving)
 
 
 def is_from_first_release(folder: Folder) -> bool:

@@ -45,6 +45,7 @@ PHASES: Sequence[Phase] = (
     machines.MACHINES,
     network.HOST_DNS,
     boot.BOOT,
+    join.ATTEST,
     configure.CONFIGURE,
     settings.SETTINGS,
     hooks.BEFORE_KUBEADM,

@@ -17,6 +17,7 @@ _SCRIPT = r"""
 import base64, glob, json, os, re, sys
 new, found = json.load(sys.stdin), {}
 patterns = "/etc/kubernetes/pki/**/*.crt", "/etc/kubernetes/*.conf", "/var/lib/kubelet/pki/*-current.pem"
+patterns += ("/run/provisioner-kubelet/*-current.pem",)
 for path in sorted(path for pattern in patterns for path in glob.glob(pattern, recursive=True)):
     text, config = open(path, errors="replace").read(), path.endswith(".conf")
     pem = r"(?s)-----BEGIN CERTIFICATE.*?END CERTIFICATE-----\n"

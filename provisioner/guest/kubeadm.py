@@ -22,6 +22,14 @@ PATCHES = "/etc/kubernetes/patches"
 UPGRADES = "/var/lib/provisioner/upgrade"
 PKI = "/etc/kubernetes/pki"
 KUBELET_PKI = "/var/lib/kubelet/pki"
+# On a node with a TPM, the kubelet's keys are only in memory. The role `attestation` has these paths too.
+SEALED_KUBELET_PKI = "/run/provisioner-kubelet"
+_TPM_PLUGIN = {
+    "apiVersion": "client.authentication.k8s.io/v1",
+    "command": "/usr/local/sbin/provisioner-tpm",
+    "args": ["credential"],
+    "interactiveMode": "Never",
+}
 KUBELET_KUBECONFIG = "/etc/provisioner/kubelet/kubelet.conf"
 CRI_SOCKET = "unix:///run/containerd/containerd.sock"
 _KUBEADM = "kubeadm.k8s.io/v1beta4"
@@ -66,7 +74,8 @@ def _with_overrides(
     plan: Plan, node: Node, ours: Sequence[Document], overrides: Mapping[str, Any]
 ) -> list[Document]:
     documents = [merge(document, overrides.get(document["kind"], {})) for document in ours]
-    of_pool = {"nodeRegistration": {"kubeletExtraArgs": _named(plan.settings[node.name].kubelet)}}
+    flags = {**plan.settings[node.name].kubelet, **({"cert-dir": SEALED_KUBELET_PKI} if node.tpm else {})}
+    of_pool = {"nodeRegistration": {"kubeletExtraArgs": _named(flags)}}
     documents[0] = merge(merge(documents[0], wanted.registration(plan.spec.kubeadm, node.name)), of_pool)
     if len(documents) > 1 and node.role is not Role.ETCD and plan.layout.etcd is Role.ETCD:
         # Settings under `etcd.local` are for etcd's own VMs.
@@ -77,7 +86,11 @@ def _with_overrides(
 def kubeconfig(plan: Plan, node: Node, ca: str) -> Document:
     """Return the kubeconfig with which a node joins, or which a founder's kubelet keeps."""
     server = f"https://{node.address}:{API_SERVER_PORT}" if node in plan.founders else plan.addresses.endpoint
-    return kubelet_kubeconfig(server, ca, kubelet_certificate_folder(plan, node))
+    document = kubelet_kubeconfig(server, ca, kubelet_certificate_folder(plan, node))
+    if node.tpm and node not in plan.founders:
+        # `kubeadm join` would copy a key file's content into bootstrap-kubelet.conf, which is on the disk.
+        document["users"][0]["user"] = {"exec": _TPM_PLUGIN}
+    return document
 
 
 def kubelet_kubeconfig(server: str, ca: str, certificate_folder: str) -> Document:

@@ -36,6 +36,8 @@ def of_node(plan: Plan, node: Node, mirror: str | None, ca: str) -> Variables:
         variables["pod_network_node_range"] = str(node.pods)
         variables["pod_network_cluster_range"] = str(plan.spec.network.pods)
         variables["pod_network_service_range"] = str(plan.spec.network.services)
+    if node.tpm:
+        variables["attestation_enabled"] = True
     if node.role is plan.layout.balancer:
         variables |= load_balancer(plan, node) | {"load_balancer_ca": ca}
     return variables

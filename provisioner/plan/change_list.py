@@ -45,6 +45,7 @@ def changes_of(plan: Plan, host: SeenHost, request: Request) -> Iterator[Change]
         elif not node.seen.reachable:
             yield Change("start", "vm", node.vm)
     yield from (Change("start", "vm", x.seen.name) for x in plan.lingering if x.seen and not x.reachable)
+    yield from (Change("attest", "node", n.name) for n in plan.awake if n.tpm and not n.provisioned)
     yield from (Change("join", "node", node.name) for node in plan.awake if not node.provisioned)
     yield from _departures(plan.lingering)
     for node in plan.resizing:

@@ -54,8 +54,9 @@ def make_plan(spec: ClusterSpec, host: SeenHost, request: Request) -> Plan:
             hint="shrink the control plane with one deploy, and upgrade with the next",
         )
     settings = {n.name: wanted.of_node(spec, n.name, request.mounted_files) for n in membership.nodes}
-    for each in settings.values():
+    for name, each in settings.items():
         wanted.refuse_harmful_mounts(spec, each)
+        wanted.refuse_keys_on_disk(spec, name)
     awake = [node for node in membership.nodes if node.name not in resting]
     plan = Plan(
         spec,

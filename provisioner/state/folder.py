@@ -56,6 +56,10 @@ class Folder:
     def host_key(self, node: str) -> Path:
         return self.nodes / f"{node}.host_key"
 
+    def endorsement_key(self, node: str) -> Path:
+        """The pinned public key of the node's TPM."""
+        return self.nodes / f"{node}.endorsement_key"
+
     def variables(self, node: str) -> Path:
         """The node's variables for the Ansible roles."""
         return self.nodes / f"{node}.yml"

@@ -34,7 +34,9 @@ def verify(guests: Guests, spec: ClusterSpec, vms: Sequence[Vm], *, new: bool = 
         remedy = f"run `provisioner replace {spec.name} {' '.join(faults)}`"
         if new:
             remedy += f", or `provisioner cleanup {spec.name}` if the cluster has never been Ready"
-        raise ConflictError("; ".join(faults.values()), hint=f"put back what was lost from a copy, or {remedy}")
+        raise ConflictError(
+            "; ".join(faults.values()), hint=f"put back what was lost from a copy, or {remedy}"
+        )
 
 
 def seal(guests: Guests, files: Mapping[Vm, Mapping[str, bytes]]) -> None:

@@ -9,7 +9,7 @@ import base64
 import glob
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -41,6 +41,7 @@ class Identity:
         certifies_kubelets: Whether the kubelets serve with certificates of the cluster's CA.
         rename: Turns the addresses and DNS names in a text into the cluster's own.
         files: Further files to write, by node and path.
+        with_tpm: The nodes whose kubelets get their keys sealed, and not as files.
     """
 
     pki: Path
@@ -49,6 +50,7 @@ class Identity:
     certifies_kubelets: bool
     rename: Callable[[str], str] = str
     files: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    with_tpm: Collection[Vm] = ()
 
 
 def edit_for(identity: Identity, vm: Vm, found: Mapping[str, str]) -> Edit:
@@ -67,7 +69,7 @@ def edit_for(identity: Identity, vm: Vm, found: Mapping[str, str]) -> Edit:
 
     folder = _first(r"--cert-dir=([^\s\"]+)", found.get(_KUBELET_FLAGS, ""), kubeadm.KUBELET_PKI)
     server = _first(r"server\"?: \"?(https://[^\s\"/]+)", found.get(_KUBELET_CONF, ""), identity.endpoint)
-    issued = pki.kubelet_files(identity.pki, vm.name, vm.address, serving=identity.certifies_kubelets)
+    issued = {} if vm in identity.with_tpm else kubelet_files(identity, vm)
     stems = {f"{folder}/{name.removesuffix('.pem')}": pem.decode() for name, pem in issued.items()}
     write |= {f"{stem}-first.pem": pem for stem, pem in stems.items()}
     write[f"{kubeadm.PKI}/ca.crt"] = ca
@@ -75,6 +77,10 @@ def edit_for(identity: Identity, vm: Vm, found: Mapping[str, str]) -> Edit:
     write[_KUBELET_CONF] = json.dumps(document, indent=2) + "\n"
     links = {f"{stem}-current.pem": f"{stem}-first.pem" for stem in stems}
     return Edit(write, links, (*_FIRST_COPIES, f"{glob.escape(folder)}/kubelet*"))
+
+
+def kubelet_files(identity: Identity, vm: Vm) -> dict[str, bytes]:
+    return pki.kubelet_files(identity.pki, vm.name, vm.address, serving=identity.certifies_kubelets)
 
 
 def _control_plane(identity: Identity, found: Mapping[str, str], ca: str) -> dict[str, str]:

@@ -16,7 +16,7 @@ from contextlib import closing, contextmanager
 from datetime import timedelta
 from pathlib import Path
 
-from provisioner.cluster.credentials import node_files
+from provisioner.cluster.credentials import attestation, node_files
 from provisioner.cluster.credentials.node_files import Identity
 from provisioner.cluster.health.crashes import Crashes
 from provisioner.cluster.remote.guests import Guests
@@ -47,6 +47,7 @@ def stop_and_install(guests: Guests, vms: Sequence[Vm], identity: Identity) -> N
     found = guests.on_each(vms, stop_and_read)
     edits = {vm: node_files.edit_for(identity, vm, found[vm]) for vm in vms}
     guests.on_each(vms, lambda shell, vm: rekeying.edit(shell, edits[vm], patience))
+    attestation.seal(guests, {vm: node_files.kubelet_files(identity, vm) for vm in identity.with_tpm})
 
 
 def start_control_plane(guests: Guests, vms: Sequence[Vm]) -> None:

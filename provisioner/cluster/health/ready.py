@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
-from provisioner.cluster.credentials import bindings
+from provisioner.cluster.credentials import attestation, bindings
 from provisioner.cluster.health import checks, expiry
 from provisioner.cluster.health.checks import Fault
 from provisioner.cluster.health.crashes import Crashes
@@ -44,6 +44,8 @@ def reach(
     stale.
     """
     expiry.check_not_expired(guests.folder, spec.name)
+    # On another TPM a kubelet cannot start, and this says why.
+    attestation.verify(guests, spec, vms)
     poller = _Poller(Evidence(guests, spec, vms, whole=whole, new=new), vms, stopped_at)
     try:
         guests.waiter.deadline.or_within(guests.tuning.ready).wait(poller.poll, guests.tuning.poll)

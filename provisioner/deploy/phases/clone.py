@@ -8,7 +8,7 @@ from functools import partial
 from uuid import uuid4
 
 from provisioner.cluster import etcd_members, suspension
-from provisioner.cluster.credentials import rekey
+from provisioner.cluster.credentials import attestation, rekey
 from provisioner.cluster.credentials.node_files import Identity
 from provisioner.cluster.remote.guests import Guests
 from provisioner.cluster.remote.vms import Vm, vms_of
@@ -69,7 +69,8 @@ def give_keys(run: Run) -> Changes:
     identity = Identity(
         run.folder.pki, plan.addresses.endpoint, plan.layout.etcd, certified, rename, balancers
     )
-    rekey.stop_and_install(guests, vms, identity)
+    attestation.verify(guests, plan.spec, vms, new=True)
+    rekey.stop_and_install(guests, vms, replace(identity, with_tpm=attestation.with_tpm(plan.spec, vms)))
     _found_etcd(guests, vms_of(plan.having(plan.layout.etcd)), kubeadm.etcd_folder(plan.spec.kubeadm))
     rekey.start_control_plane(guests, vms)
 

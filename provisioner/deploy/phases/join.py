@@ -1,4 +1,4 @@
-"""The phase that runs `kubeadm join`. A node joins with its kubelet's own certificate, and no token."""
+"""The phases by which a node joins: with its kubelet's own certificate, and no token."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ import itertools
 import re
 from collections.abc import Sequence
 
-from provisioner.cluster import etcd_members
+from provisioner.cluster import etcd_members, folder_files
+from provisioner.cluster.credentials import attestation
 from provisioner.cluster.health.crashes import run_kubeadm
-from provisioner.cluster.remote.vms import Vm, vms_of
+from provisioner.cluster.remote.vms import Vm, vm_of, vms_of
 from provisioner.deploy.phase import Changes, Phase
 from provisioner.deploy.run import Run
 from provisioner.errors import GuestError
@@ -16,6 +17,7 @@ from provisioner.guest import probes
 from provisioner.kube import apiserver
 from provisioner.plan.changes import Change
 from provisioner.plan.model.records import Role
+from provisioner.plan.nodes import Node
 from provisioner.waiting import Pending
 
 WORKERS_AT_ONCE = 10
@@ -34,6 +36,18 @@ _TRANSIENT = re.compile(
     r"|no leader|not leader|leader changed)|timeout waiting for etcd cluster"
 )
 _ERROR_LINE = re.compile(r"(^|failed: )error\b", re.IGNORECASE | re.MULTILINE)
+
+
+def _with_tpm(run: Run) -> list[Node]:
+    return [node for node in run.new_nodes if node.tpm]
+
+
+def attest(run: Run) -> Changes:
+    """This comes before `configure`, so that a node with another TPM is sent no key at all."""
+    nodes = _with_tpm(run)
+    attestation.verify(run.guests, run.plan.spec, vms_of(nodes), new=True)
+    yield from (Change("attest", "node", node.name) for node in nodes)
+    attestation.seal(run.guests, {vm_of(node): folder_files.kubelet_files(run.plan, node) for node in nodes})
 
 
 def _joiners(run: Run) -> list[Vm]:
@@ -116,4 +130,7 @@ def _invite(run: Run, vms: Sequence[Vm]) -> None:
     guests.waiter.retry([*vms, run.api_server], invite)
 
 
+ATTEST = Phase(
+    "attest", "pin each new TPM, and seal the kubelet's keys to it", attest, has_work=_with_tpm, extra=True
+)
 JOIN = Phase("join", "run kubeadm join", join, has_work=_joiners)

@@ -18,7 +18,7 @@ from provisioner.plan.model.machines import Machine
 from provisioner.plan.model.records import NodeRecord, Role
 from provisioner.plan.model.seen import Power
 from provisioner.plan.nodes import Node
-from provisioner.state.credentials import keys
+from provisioner.state.credentials import keys, pins
 
 
 def define(run: Run) -> Changes:
@@ -32,6 +32,8 @@ def define(run: Run) -> Changes:
         if node.seen is None:
             yield Change("create", "vm", node.vm)
             run.session.deadline.check("defining the VMs")
+            # A new VM has a new TPM, even under an old name.
+            pins.forget(run.folder, node.name)
             hypervisor.place(node.uuid, run.session.on(node.host).hypervisor)
             hypervisor.domains.define(_machine(run, pools[node.host], node))
         else:

@@ -11,6 +11,7 @@ from cryptography import x509
 
 from provisioner.clock import now
 from provisioner.cluster import etcd_members, exposing, key_recovery, power, stored
+from provisioner.cluster.credentials import attestation
 from provisioner.cluster.health import ready, status
 from provisioner.cluster.remote import drills
 from provisioner.cluster.remote.guests import Guests, deployed_guests
@@ -99,8 +100,11 @@ def renew(session: Session, name: str, *, yes: bool, overcommit: bool) -> None:
             with session.report.phase("boot"):
                 stopped_at = power.boot_to_ssh(session, guests, cluster, cluster.nodes, overcommit=overcommit)
             with session.report.phase("renew"):
+                attestation.verify(guests, spec, vms)
                 for vm in vms:
                     guests.waiter.retry([vm], partial(_renew_node, guests, vm))
+                # This time, the nodes with a TPM store their renewed certificates.
+                attestation.verify(guests, spec, vms)
             for batch in _rounds(vms, one_at_a_time=bool(serving) and not stopped_at):
                 with session.report.phase("restart"):
                     if len(batch) == 1 and serving and batch[0].role is cluster.layout.etcd:

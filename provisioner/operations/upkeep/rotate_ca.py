@@ -6,7 +6,7 @@ from contextlib import closing
 from functools import partial
 
 from provisioner.cluster import exposing, folder_files, key_recovery, power, stored, suspension
-from provisioner.cluster.credentials import rekey
+from provisioner.cluster.credentials import attestation, rekey
 from provisioner.cluster.credentials.node_files import Identity
 from provisioner.cluster.health import ready
 from provisioner.cluster.remote import drills
@@ -52,6 +52,7 @@ def rotate(session: Session, name: str, *, yes: bool, overcommit: bool) -> None:
             with session.report.phase("boot"):
                 power.boot_to_ssh(session, guests, cluster, cluster.nodes, overcommit=overcommit)
             with session.report.phase("keys"):
+                attestation.verify(guests, spec, vms_of(cluster.nodes))
                 _renew_folder(session, guests, cluster)
             with session.report.phase("rotate"):
                 _renew_nodes(guests, cluster, spec)
@@ -88,9 +89,8 @@ def _renew_folder(session: Session, guests: Guests, cluster: SeenCluster) -> Non
 
 def _renew_nodes(guests: Guests, cluster: SeenCluster, spec: ClusterSpec) -> None:
     vms, endpoint = vms_of(cluster.nodes), Addresses.of(cluster.record).endpoint
-    identity = Identity(
-        guests.folder.pki, endpoint, cluster.layout.etcd, kubeadm.certifies_kubelets(spec.kubeadm)
-    )
+    certified, with_tpm = kubeadm.certifies_kubelets(spec.kubeadm), attestation.with_tpm(spec, vms)
+    identity = Identity(guests.folder.pki, endpoint, cluster.layout.etcd, certified, with_tpm=with_tpm)
     rekey.stop_and_install(guests, vms, identity)
     rekey.start_control_plane(guests, vms)
     with rekey.superuser(guests, vms) as kube:

@@ -81,6 +81,17 @@ def patches_folder(overrides: Mapping[str, Any], node: str) -> str | None:
     return str(patches["directory"]) if isinstance(patches, dict) and patches.get("directory") else None
 
 
+def refuse_keys_on_disk(spec: ClusterSpec, node: str) -> None:
+    """Refuse the kubelet's flag that would take the keys of a node with a TPM out of memory."""
+    group = group_of(spec, node)
+    flags = registration(spec.kubeadm, node).get("nodeRegistration", {}).get("kubeletExtraArgs", ())
+    if group and group.tpm and "cert-dir" in (*group.kubelet, *(flag["name"] for flag in flags)):
+        raise ConfigError(
+            f"{node} has a TPM, so its kubelet's keys stay in memory and cert-dir cannot be set",
+            hint="take cert-dir out of `kubelet:` and `kubeadm:`, or give it only to pools without `tpm`",
+        )
+
+
 def refuse_harmful_mounts(spec: ClusterSpec, settings: NodeSettings) -> None:
     """Refuse the mounts through which provisioner or kubeadm would change the host's own files."""
     for folder in settings.folders:

@@ -95,7 +95,9 @@ class Tpm(ExitStack):
             time.sleep(0.2)
         return self.enter_context(DEVICE.open("r+b", buffering=0))
 
-    def _call(self, name: str, handles: list[int], parameters: bytes, sessions: tuple[int, ...] = ()) -> bytes:
+    def _call(
+        self, name: str, handles: list[int], parameters: bytes, sessions: tuple[int, ...] = ()
+    ) -> bytes:
         """Return what follows the response's header. No session has a nonce or a password."""
         body = struct.pack(f">{len(handles)}I", *handles)
         if sessions:
