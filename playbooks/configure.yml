@@ -32,6 +32,11 @@
         name: attestation
       when: attestation_enabled | default(false)
 
+    - name: Give a dual-stack node its settings
+      ansible.builtin.include_role:
+        name: ipv6
+      when: ipv6_forwarding | default(false)
+
     - name: Adapt the node to emulation
       ansible.builtin.include_role:
         name: emulation

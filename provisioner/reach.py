@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import socket
-from ipaddress import IPv4Address
+from ipaddress import IPv4Address, IPv6Address
 
 
 class Reach:
     """Connects directly. `host.remote.RemoteSite` is the subclass that goes through SSH."""
 
-    def socket_file(self, address: IPv4Address | str, port: int) -> str | None:
+    def socket_file(self, address: IPv4Address | IPv6Address | str, port: int) -> str | None:
         """The path of a Unix socket that is forwarded to that port, or None if a direct route exists."""
         return None
 
-    def connect(self, address: IPv4Address, port: int, timeout: float) -> socket.socket:
+    def connect(self, address: IPv4Address | IPv6Address, port: int, timeout: float) -> socket.socket:
         if (path := self.socket_file(address, port)) is None:
             return socket.create_connection((str(address), port), timeout)
         link = socket.socket(socket.AF_UNIX)

@@ -50,6 +50,15 @@ def _cell(value: object) -> str:
     return text if text.isprintable() else repr(text)
 
 
+def _both(ipv4: object, ipv6: object | None) -> str:
+    """There is no space between the two, so that a table's columns can still be split at spaces."""
+    return f"{ipv4},{ipv6}" if ipv6 else str(ipv4)
+
+
+def _subnets(found: Plan) -> str:
+    return _both(found.record.cidr, found.record.ipv6 and found.record.ipv6.cidr)
+
+
 def clusters(found: Sequence[Status]) -> str:
     if not found:
         return "no clusters"
@@ -61,7 +70,7 @@ def clusters(found: Sequence[Status]) -> str:
                 s.state,
                 len(s.nodes),
                 s.kubernetes,
-                s.cidr,
+                _both(s.cidr, s.cidr6),
                 s.owner,
                 s.created,
                 s.expires,
@@ -90,7 +99,16 @@ def nodes(found: Status) -> str:
     return table(
         ["NODE", "ROLE", "ZONE", "ADDRESS", "POWER", "READY", "KUBERNETES", "VM"],
         (
-            [n.name, n.role.value, n.zone, n.address, n.power.value, n.ready, n.kubernetes, n.vm]
+            [
+                n.name,
+                n.role.value,
+                n.zone,
+                _both(n.address, n.address6),
+                n.power.value,
+                n.ready,
+                n.kubernetes,
+                n.vm,
+            ]
             for n in found.nodes
         ),
     )
@@ -98,11 +116,13 @@ def nodes(found: Status) -> str:
 
 def status(found: Status) -> str:
     facts: list[list[object]] = [
-        ["endpoint", found.endpoint],
-        ["subnet", found.cidr],
+        ["endpoint", _both(found.endpoint, found.endpoint6)],
+        ["subnet", _both(found.cidr, found.cidr6)],
         ["owner", found.owner],
         ["folder", found.folder],
     ]
+    if found.cidr6:
+        facts += [["IPv6 pods", found.pods6], ["IPv6 Services", found.services6]]
     facts += _offers(found)
     if fault := found.fault:
         facts += [["fault", words] for words in (fault.partition, fault.degradation) if words]
@@ -127,7 +147,8 @@ def _offers(found: Status) -> list[list[object]]:
         names = (a.name if a.state == "installed" else f"{a.name} ({a.state})" for a in found.addons)
         rows.append(["add-ons", ", ".join(names)])
     if found.ingress:
-        rows.append(["ingress", f"{found.ingress.address}, for *.{found.ingress.domain}"])
+        addresses = _both(found.ingress.address, found.ingress.address6)
+        rows.append(["ingress", f"{addresses}, for *.{found.ingress.domain}"])
     if exposed := found.exposed:
         rows.append(["exposed API", exposed.endpoint])
         rows += [["exposed port", mapping] for mapping in exposed.mappings]
@@ -173,7 +194,7 @@ def deployments(done: Sequence[Deployment]) -> str:
 def plan(found: Plan) -> str:
     return "\n".join(
         [
-            f"{found.record.name} on {found.record.cidr}" + (":" if found.changes else ": nothing to change"),
+            f"{found.record.name} on {_subnets(found)}" + (":" if found.changes else ": nothing to change"),
             *_changes(found.changes),
             f"in all: {_totals(found.totals)}",
         ]
@@ -183,8 +204,7 @@ def plan(found: Plan) -> str:
 def plans(found: Sequence[Plan], totals: Mapping[str, int]) -> str:
     if len(found) > MOST_PLANS_IN_FULL:
         rows = (
-            [each.record.name, each.record.cidr, _totals(each.totals), _counted(each.changes)]
-            for each in found
+            [each.record.name, _subnets(each), _totals(each.totals), _counted(each.changes)] for each in found
         )
         parts = [table(["NAME", "SUBNET", "SIZE", "CHANGES"], rows)]
     else:

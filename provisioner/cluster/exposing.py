@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from ipaddress import IPv4Address
+from ipaddress import IPv4Address, IPv6Address
 
 from provisioner.cluster.remote.guests import Guests
 from provisioner.cluster.remote.vms import Vm, vms_of
@@ -96,7 +96,7 @@ def reopening(session: Session, record: ClusterRecord) -> Iterator[None]:
             restart_forwarders(session, session.hosts.find(record.name))
 
 
-def certify(guests: Guests, servers: Sequence[Vm], address: IPv4Address) -> bool:
+def certify(guests: Guests, servers: Sequence[Vm], address: IPv4Address | IPv6Address) -> bool:
     """Add `address` to the API servers' certificates that lack it, and return whether any did.
 
     They lack it if the cluster was exposed after its first deploy. An API server reloads the file by itself.

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from provisioner.cluster import stored
 from provisioner.cluster.remote.vms import Vm, vms_of
+from provisioner.cluster.remote.vms import vm_of
 from provisioner.guest import kubeadm, login_files, variables
 from provisioner.plan.cluster import Plan
 from provisioner.plan.model.records import ClusterRecord, Role
@@ -104,7 +105,7 @@ def _variables(plan: Plan, node: Node, mirror: str | None, *, new: bool = False)
 def kubelet_files(plan: Plan, node: Node) -> dict[str, bytes]:
     """Issue a new node's first certificates."""
     folder, serving = Folder(plan.record.folder).pki, kubeadm.certifies_kubelets(plan.spec.kubeadm)
-    return pki.kubelet_files(folder, node.name, node.address, serving=serving)
+    return pki.kubelet_files(folder, node.name, *vm_of(node).addresses, serving=serving)
 
 
 def is_from_first_release(folder: Folder) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from ipaddress import IPv4Address
+from ipaddress import IPv4Address, IPv6Address
 
 from packaging.version import Version
 
@@ -23,8 +23,11 @@ def definition(record: ClusterRecord, host: str | None = None) -> Network:
     return Network(names.network(record.name), record.uuid, record.cidr, record, here)
 
 
-def host_names(record: ClusterRecord, vms: Sequence[Vm]) -> dict[IPv4Address, str]:
-    named = {addresses.Addresses.of(record).api: "api", **{vm.address: vm.name for vm in vms}}
+def host_names(record: ClusterRecord, vms: Sequence[Vm]) -> dict[IPv4Address | IPv6Address, str]:
+    named: dict[IPv4Address | IPv6Address, str] = {addresses.Addresses.of(record).api: "api"}
+    if record.ipv6:
+        named[record.ipv6.api] = "api"
+    named |= {address: vm.name for vm in vms for address in vm.addresses}
     return {address: f"{name}.{record.dns_zone}" for address, name in named.items()}
 
 

@@ -14,11 +14,12 @@ from provisioner.cluster.remote.guests import Guests, guests_of
 from provisioner.cluster.remote.vms import Vm, vms_of
 from provisioner.errors import ConflictError
 from provisioner.host import dns_port
+from provisioner.host.checks import ipv6
 from provisioner.hypervisor.domains import Domains
 from provisioner.plan.model import layout
 from provisioner.plan.model.records import Role
 from provisioner.plan.model.seen import Power, SeenCluster, SeenNode
-from provisioner.plan.network import addresses, faults
+from provisioner.plan.network import addresses, dual_stack, faults
 from provisioner.session import admission
 from provisioner.session.reporter import Reporter
 from provisioner.session.session import Session
@@ -44,6 +45,9 @@ def check_startable(
                 f"the subnet {record.cidr} now overlaps {rival.network} of {rival.party}",
                 hint=addresses.reclaiming(record.name),
             )
+        if record.ipv6:
+            dual_stack.refuse_taken_since(record, host)
+            ipv6.require_usable(session.site.run)
     session.report.warn(*admission.check(session, host, nodes, overcommit=overcommit))
 
 

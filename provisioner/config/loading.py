@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from pathlib import Path
 
@@ -71,25 +72,32 @@ def _spec(document: Document, name: str | None, overrides: Sequence[str]) -> Clu
     return spec.with_warnings(document.warnings)
 
 
-def _both_readings(source: Document, build: Callable[[Document], ClusterSpec]) -> ClusterSpec:
+def _both_readings(
+    source: Document, build: Callable[[Document], ClusterSpec], *, ipv6: bool = True
+) -> ClusterSpec:
     """Read a kind file by both translations, as only a deploy finds out which of them its cluster has."""
     first: ClusterSpec | str
     try:
         first = build(kind.translate_as_first_released(deepcopy(source)))
     except ConfigError as error:
         first = error.cause
-    document = kind.translate(source)
+    ipv4_only = None
+    if ipv6 and kind.asks_for_ipv6(source.data):
+        with suppress(ConfigError):
+            ipv4_only = _both_readings(deepcopy(source), build, ipv6=False)
+    document = kind.translate(source, ipv6=ipv6)
     try:
         current = build(document)
     except ConfigError as error:
         if isinstance(first, str):
             raise
         note = f"a new cluster, or --retranslate, would be refused: {error.cause}"
-        return first.with_warnings([note]).with_readings(FIRST_TRANSLATION, Readings(first, error.cause, ()))
+        readings = Readings(first, error.cause, (), ipv4_only=ipv4_only)
+        return first.with_warnings([note]).with_readings(FIRST_TRANSLATION, readings)
     ranges = [
         k for k in ("pods", "services") if isinstance(follow(document.data, ("network", k))[2], Default)
     ]
-    return current.with_readings(TRANSLATION, Readings(first, current, tuple(ranges)))
+    return current.with_readings(TRANSLATION, Readings(first, current, tuple(ranges), ipv4_only=ipv4_only))
 
 
 def cluster_name(path: str | os.PathLike[str]) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any, Literal
 
@@ -12,9 +12,10 @@ class Fact(Enum):
     """A placeholder for a value that depends on the cluster. `plan/releases.py` fills it in."""
 
     PODS = auto()
+    PODS6 = auto()
     HTTP_PORT = auto()
     HTTPS_PORT = auto()
-    BALANCER_RANGE = auto()
+    BALANCER_RANGES = auto()
     CALICO_DATAPLANE = auto()
     LACKS_CEPH = auto()
     CEPH_COPIES = auto()
@@ -26,7 +27,10 @@ class Fact(Enum):
 
 @dataclass(frozen=True)
 class Part:
-    """One Helm release of a preset. It is either a chart with its `values`, or plain Kubernetes `objects`."""
+    """One Helm release of a preset. It is either a chart with its `values`, or plain Kubernetes `objects`.
+
+    In a dual-stack cluster, `dual_values` are laid over the `values`.
+    """
 
     name: str
     namespace: str
@@ -35,6 +39,7 @@ class Part:
     version: str | None = None
     values: Mapping[str, Any] = field(default_factory=dict)
     objects: tuple[Mapping[str, Any], ...] = ()
+    dual_values: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -143,7 +148,7 @@ _METALLB_POOL = Part(
     "metallb-pool",
     "metallb-system",
     objects=(
-        _metallb("IPAddressPool", {"addresses": [Fact.BALANCER_RANGE]}),
+        _metallb("IPAddressPool", {"addresses": Fact.BALANCER_RANGES}),
         _metallb("L2Advertisement", {"ipAddressPools": ["default"]}),
     ),
 )
@@ -266,6 +271,17 @@ _FLANNEL = _chart(
     {"podCidr": Fact.PODS},
     "kube-flannel",
 )
+# Without a tunnel, a host with br_netfilter and rp_filter drops pods' replies to a node.
+_CALICO_POOL = {"cidr": Fact.PODS, "encapsulation": "VXLAN"}
+_CALICO_DUAL = {
+    "installation": {
+        "calicoNetwork": {
+            "nodeAddressAutodetectionV6": {"kubernetes": "NodeInternalIP"},
+            # Calico masquerades an IPv6 pool only if it is told to.
+            "ipPools": [_CALICO_POOL, {**_CALICO_POOL, "cidr": Fact.PODS6, "natOutgoing": "Enabled"}],
+        }
+    }
+}
 _CALICO = _chart(
     "calico",
     "https://docs.tigera.io/calico/charts/tigera-operator",
@@ -276,8 +292,7 @@ _CALICO = _chart(
                 "linuxDataplane": Fact.CALICO_DATAPLANE,
                 # Left to itself, Calico might take the API address for a node's own.
                 "nodeAddressAutodetectionV4": {"kubernetes": "NodeInternalIP"},
-                # Without a tunnel, a host with br_netfilter and rp_filter drops pods' replies to a node.
-                "ipPools": [{"cidr": Fact.PODS, "encapsulation": "VXLAN"}],
+                "ipPools": [_CALICO_POOL],
             }
         },
         "goldmane": {"enabled": False},
@@ -314,9 +329,9 @@ PRESETS: Mapping[str, Preset] = {
         late_pods=True,
         hidden_images=True,
     ),
-    "flannel": Preset((_FLANNEL,), "cni"),
-    "calico": Preset((_CALICO,), "cni", hidden_images=True),
-    "cilium": Preset((_CILIUM,), "cni"),
+    "flannel": Preset((replace(_FLANNEL, dual_values={"podCidrv6": Fact.PODS6}),), "cni"),
+    "calico": Preset((replace(_CALICO, dual_values=_CALICO_DUAL),), "cni", hidden_images=True),
+    "cilium": Preset((replace(_CILIUM, dual_values={"ipv6": {"enabled": True}}),), "cni"),
 }
 
 # This name stands for several presets.

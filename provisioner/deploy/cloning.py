@@ -44,7 +44,9 @@ def origin_of(session: Session, source: SeenCluster) -> Origin:
             hint=f"run `provisioner start {record.name}`",
         )
     login, nodes = keys.require(Folder(record.folder).key).public, tuple(node.record for node in source.nodes)
-    return Origin(record.uuid, record.name, record.cidr, record.accel, record.pace, login, nodes)
+    return Origin(
+        record.uuid, record.name, record.cidr, record.accel, record.pace, login, nodes, ipv6=record.ipv6
+    )
 
 
 def space_needed(session: Session, source: SeenCluster) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ipaddress import IPv4Address
+from ipaddress import IPv4Address, IPv6Address
 from pathlib import Path
 
 from provisioner.cluster import networks
@@ -37,6 +37,6 @@ def zone_of(plan: Plan) -> dns.DnsZone:
     )
 
 
-def host_names(plan: Plan) -> dict[IPv4Address, str]:
+def host_names(plan: Plan) -> dict[IPv4Address | IPv6Address, str]:
     """A node that is leaving keeps its name until it has been removed."""
     return networks.host_names(plan.record, vms_of([*plan.lingering, *plan.nodes]))

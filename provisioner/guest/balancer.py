@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from ipaddress import IPv4Address
+from ipaddress import IPv4Address, IPv6Address
 
 from provisioner.guest.ssh import Shell
 from provisioner.plan.network.addresses import BALANCER_NAME_PORT
 from provisioner.reach import Reach
 
 
-def name_at(reach: Reach, address: IPv4Address, timeout: float) -> str | None:
+def name_at(reach: Reach, address: IPv4Address | IPv6Address, timeout: float) -> str | None:
     """Return the node whose haproxy answers at `address`. For the API address, that node holds it."""
     try:
         with reach.connect(address, BALANCER_NAME_PORT, timeout) as link:

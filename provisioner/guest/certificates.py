@@ -6,7 +6,7 @@ import json
 import shlex
 import ssl
 from collections.abc import Mapping
-from ipaddress import IPv4Address
+from ipaddress import IPv4Address, IPv6Address
 
 from provisioner.guest.ssh import Shell
 from provisioner.kube.https import unverified_context
@@ -50,7 +50,7 @@ def write(shell: Shell, new: Mapping[str, str]) -> dict[str, str]:
     return dict(json.loads(output))
 
 
-def served(reach: Reach, address: IPv4Address, port: int, timeout: float) -> str | None:
+def served(reach: Reach, address: IPv4Address | IPv6Address, port: int, timeout: float) -> str | None:
     """What a server presents, unverified: it may have expired, which is what the caller wants to know."""
     try:
         with (

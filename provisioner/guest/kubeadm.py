@@ -259,6 +259,11 @@ def _named(values: Mapping[str, str]) -> list[dict[str, str]]:
     return [{"name": name, "value": value} for name, value in values.items()]
 
 
+def _both(ipv4: object, ipv6: object | None) -> str:
+    """The family that comes first is the cluster's primary one."""
+    return f"{ipv4},{ipv6}" if ipv6 else str(ipv4)
+
+
 def _node(plan: Plan, node: Node) -> Document:
     return {
         "apiVersion": _KUBEADM,
@@ -266,7 +271,7 @@ def _node(plan: Plan, node: Node) -> Document:
             "name": node.name,
             "criSocket": CRI_SOCKET,
             # Left to itself, the kubelet might take the API address for the node's own.
-            "kubeletExtraArgs": _named({"node-ip": str(node.address)}),
+            "kubeletExtraArgs": _named({"node-ip": _both(node.address, node.address6)}),
             "taints": [{"key": t.key, "value": t.value or "", "effect": t.effect} for t in node.taints],
             # The cluster file has its own checks of these, made before a bake and a boot.
             "ignorePreflightErrors": ["NumCPU", "Mem"],
@@ -347,6 +352,8 @@ def _cluster(plan: Plan, etcd_arguments: Mapping[str, str]) -> Document:
         {"kubelet-certificate-authority": f"{PKI}/ca.crt"} if certifies_kubelets(spec.kubeadm) else {}
     )
     exposed = [str(plan.record.exposure.address)] if plan.record.exposure else []
+    ipv6 = plan.record.ipv6
+    addresses = [*exposed, *([str(ipv6.api)] if ipv6 else [])]
     allocation = {"allocate-node-cidrs": "false"} if spec.network.cni == "builtin" else {}
     return {
         "apiVersion": _KUBEADM,
@@ -354,10 +361,13 @@ def _cluster(plan: Plan, etcd_arguments: Mapping[str, str]) -> Document:
         "clusterName": spec.name,
         "kubernetesVersion": f"v{plan.record.kubernetes}",
         "controlPlaneEndpoint": f"{plan.addresses.api}:{API_PORT}",
-        "networking": {"podSubnet": str(spec.network.pods), "serviceSubnet": str(spec.network.services)},
+        "networking": {
+            "podSubnet": _both(spec.network.pods, ipv6 and ipv6.pods),
+            "serviceSubnet": _both(spec.network.services, ipv6 and ipv6.services),
+        },
         "apiServer": {
             **component({**verification, **tuning.api_server_args}),
-            "certSANs": [f"api.{plan.record.dns_zone}", *map(str, spec.network.extra_sans), *exposed],
+            "certSANs": [f"api.{plan.record.dns_zone}", *map(str, spec.network.extra_sans), *addresses],
         },
         "controllerManager": component({**tuning.election_args, **allocation, **_CONTROLLERS_RATE}),
         "scheduler": component(tuning.election_args),

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 import shlex
-from ipaddress import IPv4Address
+from ipaddress import IPv4Address, IPv6Address
 
 from provisioner.errors import GuestError
 from provisioner.guest.ssh import Shell
+from provisioner.reach import Reach
 
 KUBEADM_UNIT = "provisioner-kubeadm.service"
 KUBEADM_DONE = "/var/lib/provisioner/kubeadm-done"
@@ -22,10 +23,11 @@ _DNS_QUERY = """
 import _socket, select, sys
 server, port, name, patience = sys.argv[1:]
 question = b"".join(bytes([len(part)]) + part.encode() for part in name.split("."))
+family, over = (_socket.AF_INET6, " over IPv6") if ":" in server else (_socket.AF_INET, "")
 links = []
 def ask():
     del links[:-50]
-    links.append(link := _socket.socket(_socket.AF_INET, _socket.SOCK_DGRAM))
+    links.append(link := _socket.socket(family, _socket.SOCK_DGRAM))
     link.connect((server, int(port)))
     link.send(bytes.fromhex("706b01000001000000000000") + question + bytes.fromhex("0000010001"))
     answered = select.select(links, [], [], float(patience))[0]
@@ -41,7 +43,7 @@ for _ in sys.stdin:
     try:
         print(ask(), flush=True)
     except OSError as error:
-        print(f"the cluster's DNS does not answer: {error}", flush=True)
+        print(f"the cluster's DNS does not answer{over}: {error}", flush=True)
 """
 _LIST_POD_LOGS = "while read -r _; do echo /var/log/pods/kube-system_*/*/*.log; done"
 _POD_LOG = re.compile(
@@ -57,13 +59,24 @@ def one_line_per_entry(log: str) -> str:
     return _LONG_VALUE.sub(lambda value: f'="{"; ".join(map(str.strip, value[1].splitlines()))}"', log)
 
 
-def ask_dns(shell: Shell, server: IPv4Address, name: str, patience: float, port: int = 53) -> str:
+def ask_dns(
+    shell: Shell, server: IPv4Address | IPv6Address, name: str, patience: float, port: int = 53
+) -> str:
     """Raises GuestError unless `server` resolves `name` for this node. Returns the ID of the node's boot."""
     arguments = map(str, (server, port, name, patience))
     answer = shell.ask(shlex.join(["python3", "-IS", "-c", _DNS_QUERY, *arguments]))
     if not answer.startswith("boot "):
         raise GuestError(answer, node=shell.name)
     return answer.removeprefix("boot ")
+
+
+def greets(reach: Reach, address: IPv6Address, timeout: float) -> bool:
+    """Whether the node's SSH server answers at this address. Through a remote host, any connect succeeds."""
+    try:
+        with reach.connect(address, 22, timeout) as link:
+            return bool(link.recv(1))
+    except OSError:
+        return False
 
 
 def kubeadm_state(shell: Shell) -> str:

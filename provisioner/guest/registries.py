@@ -53,6 +53,7 @@ def proxy_environment(plan: Plan) -> dict[str, str]:
     spec = plan.spec
     direct = [
         *(plan.record.cidr, spec.network.pods, spec.network.services),
+        *(["::1", *plan.record.ipv6.by_key.values()] if plan.record.ipv6 else []),
         *(".svc", f".{kubeadm.cluster_domain(spec.kubeadm)}", f".{plan.record.dns_zone}"),
     ]
     return _environment(spec.proxy, direct)

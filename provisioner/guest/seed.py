@@ -7,7 +7,7 @@ import json
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from ipaddress import IPv4Address, IPv4Network
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,6 +15,8 @@ import pycdlib
 
 from provisioner.plan.model import names
 from provisioner.plan.network.addresses import Addresses, pod_subnet
+
+Routes = dict[IPv4Network | IPv6Network, IPv4Address | IPv6Address]
 
 INTERFACE = "eth0"
 _MODULES = ("growpart", "resizefs", "set_hostname", "update_etc_hosts", "users_groups", "ssh")
@@ -31,10 +33,11 @@ class Seed:
     authorized_keys: Sequence[str]
     host_key_public: str
     host_key_private: str = field(repr=False)
-    routes: Mapping[IPv4Network, IPv4Address] = field(default_factory=dict)
+    routes: Routes = field(default_factory=dict)
     name_servers: Sequence[IPv4Address] = ()
     baked: bool = False
     boot_command: str | None = None
+    address6: IPv6Address | None = None
 
     def documents(self) -> dict[str, str]:
         """Return cloud-init's files. They are JSON, so that YAML cannot take a name for a number."""
@@ -75,21 +78,30 @@ class Seed:
 
     def _network(self) -> dict[str, object]:
         gateway = self.network.gateway
-        routes = {IPv4Network("0.0.0.0/0"): gateway, **self.routes}
+        routes: Routes = {IPv4Network("0.0.0.0/0"): gateway, **self.routes}
+        addresses = [f"{self.address}/{self.network.cidr.prefixlen}"]
+        if ipv6 := self.network.ipv6:
+            addresses.append(f"{self.address6}/{ipv6.cidr.prefixlen}")
+            routes[IPv6Network("::/0")] = ipv6.gateway
         interface = {
             "match": {"macaddress": names.mac(self.address)},
             "set-name": INTERFACE,
-            "addresses": [f"{self.address}/{self.network.cidr.prefixlen}"],
+            "addresses": addresses,
             "nameservers": {"addresses": [str(server) for server in self.name_servers or [gateway]]},
             "routes": [{"to": str(to), "via": str(via)} for to, via in routes.items()],
+            # libvirt's advertisements would add a further address, and a default route that runs out.
+            **({"accept-ra": False} if ipv6 else {}),
         }
         return {"version": 2, "ethernets": {INTERFACE: interface}}
 
 
-def pod_routes(network: Addresses, pods: IPv4Network, own_slot: int) -> dict[IPv4Network, IPv4Address]:
+def pod_routes(network: Addresses, pods: IPv4Network, own_slot: int) -> Routes:
     """A route to every other slot's pods, so that no node need be touched when another is added."""
-    slots = (slot for slot in range(network.slots(pods)) if slot != own_slot)
-    return {pod_subnet(pods, slot): network.node(slot) for slot in slots}
+    slots = [slot for slot in range(network.slots(pods)) if slot != own_slot]
+    routes: Routes = {pod_subnet(pods, slot): network.node(slot) for slot in slots}
+    if ipv6 := network.ipv6:
+        routes |= {ipv6.pod_subnet(slot): ipv6.node(slot) for slot in slots}
+    return routes
 
 
 def write_iso(seed: Seed, output: BinaryIO, payload: Mapping[str, Path] | None = None) -> int:

@@ -36,6 +36,15 @@ def of_node(plan: Plan, node: Node, mirror: str | None, ca: str) -> Variables:
         variables["pod_network_node_range"] = str(node.pods)
         variables["pod_network_cluster_range"] = str(plan.spec.network.pods)
         variables["pod_network_service_range"] = str(plan.spec.network.services)
+        if ipv6 := plan.record.ipv6:
+            variables["pod_network_ipv6"] = {
+                "node_range": str(ipv6.pod_subnet(node.slot)),
+                "gateway": str(ipv6.pod_subnet(node.slot)[1]),
+                "cluster_range": str(ipv6.pods),
+                "service_range": str(ipv6.services),
+            }
+    if node.role.in_kubernetes and plan.record.ipv6:
+        variables["ipv6_forwarding"] = True
     if node.tpm:
         variables["attestation_enabled"] = True
     if node.role is plan.layout.balancer:
@@ -108,10 +117,12 @@ def load_balancer(plan: Plan, node: Node) -> Variables:
     serving: list[Node | Leaver] = [*plan.nodes, *plan.lingering]
     ingress = [list(pair) for pair in zip(INGRESS_PORTS, ingress_ports(plan.spec), strict=False)]
     held = [plan.addresses.api, *([plan.addresses.ingress] if ingress else [])]
+    held6 = [ipv6.api, *([ipv6.ingress] if ingress else [])] if (ipv6 := plan.record.ipv6) else []
     return {
         "load_balancer_name": node.name,
         "load_balancer_address": str(node.address),
         "load_balancer_virtual_addresses": [str(address) for address in held],
+        **({"load_balancer_virtual_addresses6": [str(address) for address in held6]} if held6 else {}),
         "load_balancer_servers": {n.name: str(n.address) for n in serving if n.role is Role.CONTROL_PLANE},
         "load_balancer_peers": [
             str(n.address) for n in serving if n.role is node.role and n.name != node.name

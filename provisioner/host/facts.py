@@ -9,12 +9,13 @@ import shutil
 import subprocess
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from ipaddress import IPv4Address, IPv4Interface, IPv4Network
+from ipaddress import IPv4Address, IPv4Interface, IPv4Network, IPv6Network
 from pathlib import Path
 from typing import Any
 
 from provisioner.errors import ProvisionerError
-from provisioner.plan.model.seen import Route
+from provisioner.plan.model.ipv6 import DEFAULT_LIKE_PREFIX
+from provisioner.plan.model.seen import Route, Route6
 
 Run = Callable[..., str]
 LOOKUP_SECONDS = 3
@@ -57,6 +58,21 @@ def routes(run: Run = run) -> tuple[Route, ...]:
     found = dict.fromkeys([*_ranges(run), *_routes(run)])
     # A VPN overrides the default route with 0.0.0.0/1 and 128.0.0.0/1, which do not make a range taken.
     return tuple(route for route in found if route.network.prefixlen > 1)
+
+
+def routes6(run: Run = run) -> tuple[Route6, ...]:
+    """The same for IPv6, with the widest range first. The host's own addresses are among its routes."""
+    found = dict.fromkeys(Route6(network, device) for network, _, device in kernel_routes6(run))
+    taken = (route for route in found if route.network.prefixlen > DEFAULT_LIKE_PREFIX)
+    return tuple(sorted(taken, key=lambda route: route.network.prefixlen))
+
+
+def kernel_routes6(run: Run) -> Iterator[tuple[IPv6Network, int, str]]:
+    """The range, flags and interface of each IPv6 route in all tables. A kernel without IPv6 has none."""
+    for words in map(str.split, (output(run, "cat", "/proc/net/ipv6_route") or "").splitlines()):
+        # A route through a group of next hops may name no interface.
+        address, prefix, flags, device = words[0], words[1], words[8], "".join(words[9:])
+        yield IPv6Network((int(address, 16), int(prefix, 16)), strict=False), int(flags, 16), device
 
 
 def user() -> str:

@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Callable
-from ipaddress import IPv4Address
+from ipaddress import IPv4Address, IPv6Address
 from pathlib import Path
 
 from provisioner import processes
@@ -106,12 +106,12 @@ class RemoteSite(Site):
                 hint=f"set AllowTcpForwarding for {self._user} in its sshd_config",
             )
 
-    def socket_file(self, address: IPv4Address | str, port: int) -> str:
-        target = f"{address}:{port}"
+    def socket_file(self, address: IPv4Address | IPv6Address | str, port: int) -> str:
+        target = f"[{address}]:{port}" if ":" in str(address) else f"{address}:{port}"
         with self._lock:
             self._reconnect_if_closed()
             if target not in self._files:
-                path = Path(self._scratch.name, target.replace(":", "-"))
+                path = Path(self._scratch.name, f"{address}:{port}".replace(":", "-"))
                 path.unlink(missing_ok=True)
                 self._forward(f"{path}:{target}")
                 self._files[target] = str(path)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import xml.etree.ElementTree as ET
 from datetime import datetime
-from ipaddress import IPv4Address, IPv4Network
+from ipaddress import IPv4Address, IPv4Network, IPv6Network
 from pathlib import Path
 from uuid import UUID
 
 from provisioner.config.values.ranges import span
 from provisioner.plan.model import names
+from provisioner.plan.model.ipv6 import Ipv6Ranges
 from provisioner.plan.model.records import (
     ClusterRecord,
     Exposure,
@@ -62,6 +63,8 @@ def to_xml(
         root.append(
             _element(f"{prefix}bridge", name=segment.bridge, gateway=segment.gateway, range=segment.range)
         )
+    if ipv6 := cluster.ipv6:
+        root.append(_element(f"{prefix}ipv6", cidr=ipv6.cidr, pods=ipv6.pods, services=ipv6.services))
     if exposure := cluster.exposure:
         root.append(_expose_element(exposure, prefix))
     if node:
@@ -145,7 +148,12 @@ def _cluster(root: ET.Element) -> ClusterRecord:
         exposure=next(map(_exposure, root.iterfind("{*}expose")), None),
         hosts=tuple(host.attrib["uri"] for host in root.iterfind("{*}host")),
         pace=_PACES.get(values.get("pace"), "auto"),
+        ipv6=next(map(_ipv6, root.iterfind("{*}ipv6")), None),
     )
+
+
+def _ipv6(element: ET.Element) -> Ipv6Ranges:
+    return Ipv6Ranges(*(IPv6Network(element.attrib[key]) for key in ("cidr", "pods", "services")))
 
 
 def _segment(element: ET.Element) -> Segment:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import xml.etree.ElementTree as ET
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from ipaddress import IPv4Address, IPv4Network
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
 from uuid import UUID
 
 import libvirt
@@ -14,11 +14,12 @@ from provisioner.errors import HypervisorError
 from provisioner.hypervisor import metadata
 from provisioner.hypervisor.calls import calling, render, unless_gone
 from provisioner.plan.model import names
+from provisioner.plan.model.ipv6 import DEFAULT_LIKE_PREFIX
 from provisioner.plan.model.machines import Network
 from provisioner.plan.model.seen import SeenNetwork
 from provisioner.plan.network.addresses import Addresses
 
-Hosts = Mapping[IPv4Address, str]
+Hosts = Mapping[IPv4Address | IPv6Address, str]
 
 
 def network_xml(network: Network, hosts: Hosts) -> str:
@@ -34,6 +35,7 @@ def network_xml(network: Network, hosts: Hosts) -> str:
         gateway_mac=names.mac(Addresses(network.cidr).gateway),
         metadata=network.cluster and metadata.to_xml(network.cluster),
         hosts=hosts,
+        ipv6=network.cluster and network.cluster.ipv6,
     )
 
 
@@ -94,15 +96,18 @@ class Networks:
             views = [(libvirt.VIR_NETWORK_XML_INACTIVE, libvirt.VIR_NETWORK_UPDATE_AFFECT_CONFIG)]
             if network.isActive():
                 views.append((0, libvirt.VIR_NETWORK_UPDATE_AFFECT_LIVE))
-            wanted = {(str(address), name) for address, name in hosts.items()}
+            wanted = set(hosts.items())
             for view, affect in views:
                 entries = ET.fromstring(network.XMLDesc(view)).iterfind("dns/host")
-                present = {(entry.attrib["ip"], entry.findtext("hostname", "")) for entry in entries}
+                present = {
+                    (ip_address(entry.attrib["ip"]), entry.findtext("hostname", "")) for entry in entries
+                }
                 for command, pairs in (
-                    (libvirt.VIR_NETWORK_UPDATE_COMMAND_DELETE, present - wanted),
+                    # With its name, an entry would also match the one for the name's other family.
+                    (libvirt.VIR_NETWORK_UPDATE_COMMAND_DELETE, {(old, "") for old, _ in present - wanted}),
                     (libvirt.VIR_NETWORK_UPDATE_COMMAND_ADD_LAST, wanted - present),
                 ):
-                    for address, name in sorted(pairs):
+                    for address, name in sorted(pairs, key=lambda pair: int(pair[0])):
                         entry = render("dns-host", address=address, name=name)
                         network.update(command, libvirt.VIR_NETWORK_SECTION_DNS_HOST, -1, entry, affect)
                         changed = True
@@ -161,6 +166,7 @@ def _describe(network: libvirt.virNetwork) -> SeenNetwork:
         cluster=cluster if cluster and cluster.uuid == uuid else None,
         here=metadata.here(root),
         autostart=bool(network.autostart()),
+        ranges6=tuple(cidr6 for entry in entries if (cidr6 := _range6(entry))),
     )
 
 
@@ -174,3 +180,11 @@ def _range(entry: ET.Element) -> IPv4Network | None:
     classful = 8 if first < 128 else 16 if first < 192 else 24
     cidr = IPv4Network(f"{address}/{entry.get('prefix') or entry.get('netmask') or classful}", strict=False)
     return cidr if cidr.prefixlen > 1 and first else None
+
+
+def _range6(entry: ET.Element) -> IPv6Network | None:
+    """The same for IPv6. An address without a prefix has a /64."""
+    if ":" not in (address := entry.get("address", "")):
+        return None
+    cidr = IPv6Network(f"{address}/{entry.get('prefix') or 64}", strict=False)
+    return cidr if cidr.prefixlen > DEFAULT_LIKE_PREFIX and int(cidr.network_address) else None

@@ -5,8 +5,8 @@ from __future__ import annotations
 import base64
 import ssl
 from collections.abc import Mapping
-from dataclasses import dataclass
-from ipaddress import IPv4Address
+from dataclasses import dataclass, field
+from ipaddress import IPv4Address, IPv6Address
 from pathlib import Path
 from urllib.parse import quote
 
@@ -38,6 +38,7 @@ class KnownNodes:
 
     addresses: Mapping[str, IPv4Address]
     dns_zone: str
+    addresses6: Mapping[str, IPv6Address] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -89,13 +90,14 @@ def objection(item: Object, known: KnownNodes) -> str | None:
         x509.DNSName(node),
         x509.DNSName(f"{node}.{known.dns_zone}"),
         x509.IPAddress(known.addresses[node]),
+        *([x509.IPAddress(known.addresses6[node])] if node in known.addresses6 else []),
     ]
     if foreign := [str(name.value) for name in asked if name not in own]:
         return f"it asks for {', '.join(foreign)[:200]!r}, which is not {node}'s"
     return None if asked else "it asks for no name or address"
 
 
-def is_certified(reach: Reach, address: IPv4Address, pki: Path, timeout: float) -> bool:
+def is_certified(reach: Reach, address: IPv4Address | IPv6Address, pki: Path, timeout: float) -> bool:
     """Whether the kubelet serves with a certificate that the API server will accept."""
     context = ssl.create_default_context(cafile=pki / "ca.crt")
     try:

@@ -95,7 +95,7 @@ def _without_addresses(session: Session, spec: ClusterSpec) -> ClusterSpec:
         session.report.warn("in a clone, MetalLB gets all the addresses that are kept for Services")
     return spec.model_copy(
         update={
-            "network": spec.network.model_copy(update={"cidr": "auto"}),
+            "network": spec.network.model_copy(update={"cidr": "auto", "cidr6": "auto"}),
             "expose": spec.expose and spec.expose.model_copy(update={"api": "auto", "ports": free or {}}),
             "addons": tuple(
                 a.model_copy(update={"addresses": None}) if a.addresses else a for a in spec.addons

@@ -9,6 +9,7 @@ from packaging.version import Version
 from provisioner.config.values.urls import ssh_host
 from provisioner.errors import HypervisorError, RefusedError
 from provisioner.host import libvirt_daemons
+from provisioner.host.checks import ipv6
 from provisioner.host.checks.local import local_findings
 from provisioner.host.findings import Finding
 from provisioner.host.settings import Settings
@@ -27,6 +28,7 @@ def examine(settings: Settings) -> list[Finding]:
             link.site.check_forwarding()
             version = link.hypervisor.version()
             found = [_version(link.hypervisor), _qemu(link, settings), _memory(link.hypervisor)]
+            found.append(ipv6.finding(link.site.run))
     except (RefusedError, HypervisorError) as error:
         found = [Finding("libvirt", "error", error.cause, error.hint)]
     if ssh_host(settings.connect):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from ipaddress import IPv4Network
+from ipaddress import IPv4Network, IPv6Network
 
 from pydantic import model_serializer
 
@@ -30,11 +30,12 @@ class _Summary:
     cidr: IPv4Network
     changes: tuple[Change, ...]
     totals: dict[str, int]
+    cidr6: IPv6Network | None
 
 
 @dataclass(frozen=True)
 class Plan(Result):
-    """What a deploy would do. Its JSON has the cluster's `name` and `cidr`, the `changes` and the `totals`.
+    """What a deploy would do. Its JSON has `name`, `cidr`, `changes`, `totals` and `cidr6`.
 
     Attributes:
         spec: The spec, with the subnet and the Kubernetes version that were chosen.
@@ -143,4 +144,6 @@ class Plan(Result):
 
     @model_serializer
     def _summary(self) -> _Summary:
-        return _Summary(self.record.name, self.record.cidr, self.changes, self.totals)
+        record = self.record
+        cidr6 = record.ipv6.cidr if record.ipv6 else None
+        return _Summary(record.name, record.cidr, self.changes, self.totals, cidr6)

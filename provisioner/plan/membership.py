@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from ipaddress import IPv4Address
+from ipaddress import IPv4Address, IPv6Address
 from uuid import UUID
 
 from provisioner.config import ClusterSpec, format_size
@@ -34,6 +34,7 @@ class Leaver:
     address: IPv4Address
     seen: SeenNode | None
     early: bool
+    address6: IPv6Address | None = None
 
     @property
     def role(self) -> Role:
@@ -100,6 +101,7 @@ def plan_membership(
             Addresses.of(record).node(place.slot),
             vms.get(name),
             early=name in remade or name not in joined or name not in vms or not vms[name].reachable,
+            address6=Addresses.of(record).node6(place.slot),
         )
         for name, place in places.items()
         if name in remade or name not in wanted

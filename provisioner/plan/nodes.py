@@ -6,7 +6,7 @@ import itertools
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from ipaddress import IPv4Address, IPv4Network
+from ipaddress import IPv4Address, IPv4Network, IPv6Address
 from uuid import UUID
 
 from provisioner.config import ClusterSpec, Taint
@@ -52,6 +52,7 @@ class Node:
     firmware: FirmwareName = "bios"
     tpm: bool = False
     devices: tuple[str, ...] = ()
+    address6: IPv6Address | None = None
 
     @property
     def provisioned(self) -> bool:
@@ -161,6 +162,7 @@ def plan_nodes(
             taints=group.taints,
             seen=vms.get(name),
             host=hosts.get(zone),
+            address6=Addresses.of(cluster).node6(slot),
             firmware=group.firmware,
             tpm=group.tpm,
         )

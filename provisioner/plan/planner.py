@@ -17,7 +17,7 @@ from provisioner.plan.model import names
 from provisioner.plan.model.records import ClusterRecord, Pace, Role
 from provisioner.plan.model.request import Request
 from provisioner.plan.model.seen import SeenCluster, SeenHost, SeenNode
-from provisioner.plan.network import addresses, exposure, overlaps, spread
+from provisioner.plan.network import addresses, dual_stack, exposure, overlaps, spread
 from provisioner.plan.network.addresses import Addresses, Claim
 from provisioner.plan.nodes import Node
 from provisioner.plan.releases import plan_releases
@@ -36,7 +36,11 @@ def make_plan(spec: ClusterSpec, host: SeenHost, request: Request) -> Plan:
 
     record = _record(spec, host, seen, request, was_ready)
     spread.refuse_rivals(record, host)
-    network = spec.network.model_copy(update={"cidr": "auto" if record.segment else record.cidr})
+    chosen = {
+        "cidr": "auto" if record.segment else record.cidr,
+        **(record.ipv6.by_key if record.ipv6 else {}),
+    }
+    network = spec.network.model_copy(update=chosen)
     spec = spec.model_copy(update={"kubernetes": record.kubernetes, "network": network})
 
     membership = plan_membership(spec, record, existing, request)
@@ -79,6 +83,7 @@ def make_plan(spec: ClusterSpec, host: SeenHost, request: Request) -> Plan:
     warnings = (
         *demand.check([plan], host, request.free_space, request.limits, overcommit=request.overcommit),
         *overlaps.warnings(spec, record.cidr, host, request, deployed=bool(existing)),
+        *dual_stack.warnings(record, host),
     )
     return replace(plan, warnings=warnings, changes=tuple(changes_of(plan, host, request)))
 
@@ -124,6 +129,7 @@ def _record(
         exposure=exposure.plan_exposure(spec, old.exposure if old else None, host, request.ports),
         hosts=spread.hosts_of(spec, seen, request.uri, host),
         pace=_pace(old, request, was_ready),
+        ipv6=dual_stack.plan_ranges(spec, host, seen, request.uuid),
     )
 
 

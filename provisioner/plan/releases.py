@@ -100,11 +100,12 @@ def _releases(addon: Addon, spec: ClusterSpec, addresses: Addresses) -> Iterator
     parts, facts = PRESETS[addon.preset].parts, _facts(addon, spec, addresses)
     main = next((part for part in reversed(parts) if part.chart), None)
     for part in parts:
+        dual = (_filled(part.dual_values, facts),) if addresses.ipv6 and part.dual_values else ()
         yield Release(
             part.name,
             part.namespace,
             Source(part.chart, part.repo, part.chart and (addon.version or part.version)),
-            (_filled(part.values, facts), *(own if part is main else ())),
+            (_filled(part.values, facts), *dual, *(own if part is main else ())),
             tuple(_filled(part.objects, facts)),
             timeout,
             pod_network=addon.kind == "cni",
@@ -119,8 +120,9 @@ def _facts(addon: Addon, spec: ClusterSpec, addresses: Addresses) -> dict[Fact, 
     mode = spec.kubeadm.get("KubeProxyConfiguration", {}).get("mode", "nftables")
     return {
         Fact.PODS: str(spec.network.pods),
+        Fact.PODS6: str(addresses.ipv6.pods) if addresses.ipv6 else None,
         **dict(zip((Fact.HTTP_PORT, Fact.HTTPS_PORT), ingress_ports(spec), strict=False)),
-        Fact.BALANCER_RANGE: _balancer_range(addon, addresses) if addon.preset == "metallb" else None,
+        Fact.BALANCER_RANGES: _balancer_ranges(addon, addresses) if addon.preset == "metallb" else None,
         Fact.CALICO_DATAPLANE: "Nftables" if mode == "nftables" else "Iptables",
         Fact.LACKS_CEPH: all(each.preset != "rook-ceph" for each in spec.addons),
         Fact.CEPH_COPIES: min(3, with_disks),
@@ -137,7 +139,7 @@ def _untainted_nodes(spec: ClusterSpec) -> int:
     return sum(pool.count for pool in pools) + (spec.control_plane.count if spec.schedulable else 0)
 
 
-def _balancer_range(addon: Addon, addresses: Addresses) -> str:
+def _balancer_ranges(addon: Addon, addresses: Addresses) -> list[str]:
     if (reserved := addresses.for_services) is None:
         raise ConfigError("addons: no address is left for metallb", hint="widen network.bridge.range")
     wanted = addon.addresses or reserved
@@ -146,7 +148,7 @@ def _balancer_range(addon: Addon, addresses: Addresses) -> str:
             f"addons: metallb's addresses {wanted} are not within {reserved}, which is kept for Services",
             hint="remove addresses, or choose a part of that range",
         )
-    return str(wanted)
+    return [str(wanted), *([str(addresses.ipv6.for_load_balancers)] if addresses.ipv6 else [])]
 
 
 def _filled(value: Any, facts: Mapping[Fact, object]) -> Any:

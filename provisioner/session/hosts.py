@@ -106,8 +106,8 @@ class Hosts:
     def survey(self) -> SeenHost:
         """Like `look`, with the host's routes too."""
         # The routes are read first, so that the network behind each of libvirt's routes is seen as well.
-        routes = facts.routes(self.own.site.run)
-        return replace(self.look(), routes=routes)
+        routes, routes6 = facts.routes(self.own.site.run), facts.routes6(self.own.site.run)
+        return replace(self.look(), routes=routes, routes6=routes6)
 
     def find(self, name: str) -> SeenCluster:
         host = self.look_for(lambda record: record.name == name)

@@ -28,6 +28,13 @@ PORT = 8765
 PADDING = 8192
 
 
+def listen(port: int) -> socket.socket:
+    """Listen in both families, unless the kernel has no IPv6."""
+    both = socket.has_dualstack_ipv6()
+    family = socket.AF_INET6 if both else socket.AF_INET
+    return socket.create_server(("", port), family=family, backlog=256, dualstack_ipv6=both)
+
+
 def serve(name: str, listener: socket.socket) -> None:
     body = f"{name}\n".encode() + b"." * PADDING
     response = f"HTTP/1.1 200 OK\r\nContent-Length: {len(body)}\r\nConnection: close\r\n\r\n".encode() + body
@@ -71,7 +78,8 @@ def fetch(timeout: float, address: str, port: int, name: str) -> str | None:
 
 def resolve(_: float, name: str, address: str) -> str | None:
     """Check that the pod's resolver gives that address for the name."""
-    found = socket.gethostbyname(name)
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
+    found = socket.getaddrinfo(name, None, family)[0][4][0]
     return None if found == address else f"the answer is {found}, not {address}"
 
 
@@ -148,7 +156,7 @@ def main(command: str, argument: str = "") -> None:
     else:
         print(argument, flush=True)
         if command == "serve":
-            serve(argument, socket.create_server(("", PORT), backlog=256))
+            serve(argument, listen(PORT))
         signal.pause()
 
 

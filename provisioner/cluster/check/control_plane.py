@@ -9,10 +9,13 @@ from provisioner.cluster.check.results import NotApplicableError, counted, some
 from provisioner.cluster.check.trial import Trial
 from provisioner.cluster.health import expiry
 from provisioner.errors import GuestError
+from provisioner.guest import certificates
 from provisioner.kube.https import ApiError, DeniedError
 from provisioner.plan.model import layout
 from provisioner.plan.model.seen import Power
 from provisioner.plan.network import faults
+from provisioner.plan.network.addresses import API_PORT
+from provisioner.state.credentials import renewal
 from provisioner.state.folder import Folder
 from provisioner.waiting import Deadline
 
@@ -62,7 +65,20 @@ def api(trial: Trial) -> str:
             f"{error.cause}; an API server, etcd or the load balancer may be down",
             hint=f"`provisioner diagnose {trial.name}` collects their logs",
         ) from error
-    return f"{trial.status.endpoint} has made the namespace {trial.namespace}"
+    message = f"{trial.status.endpoint} has made the namespace {trial.namespace}"
+    if (ipv6 := trial.cluster.record.ipv6) is None:
+        return message
+
+    def unanswered() -> list[str]:
+        served = renewal.parse(
+            certificates.served(trial.reach, ipv6.api, API_PORT, trial.tuning.request) or ""
+        )
+        return [] if served and ipv6.api in renewal.addresses_in(served) else [str(ipv6.api)]
+
+    if trial.settle(unanswered):
+        cause = f"the API does not answer at {trial.status.endpoint6}, or its certificate lacks that address"
+        raise GuestError(cause, hint="run `provisioner doctor`, and read keepalived's journal on the nodes")
+    return f"{message}, and {trial.status.endpoint6} answers too"
 
 
 def cleanup(trial: Trial) -> str:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import http.client
 from contextlib import closing
-from ipaddress import IPv4Address
+from functools import partial
+from ipaddress import IPv4Address, IPv6Address, ip_address
 
 from provisioner.cluster.check import objects
 from provisioner.cluster.check.agent import PORT
@@ -22,7 +23,7 @@ _REDIRECTS = (301, 302, 307, 308)
 def load_balancer(trial: Trial) -> str:
     if not _has_load_balancers(trial):
         raise NotApplicableError("the cluster has nothing that gives a LoadBalancer Service an address")
-    trial.create("services", objects.service(_BALANCED, "LoadBalancer"))
+    trial.create("services", objects.service(_BALANCED, "LoadBalancer", dual=trial.dual))
     given: list[Object] = []
 
     def unassigned() -> list[str]:
@@ -34,15 +35,18 @@ def load_balancer(trial: Trial) -> str:
     if trial.settle(unassigned, patience=2):
         why = trial.last_warning("Service", _BALANCED) or "its controller is down, or has no address left"
         raise GuestError(f"a LoadBalancer Service gets no address: {why}", hint=hint)
-    address = next((IPv4Address(each["ip"]) for each in given if "." in each.get("ip", "")), None)
-    if address is None:
-        raise NotApplicableError("the load balancer gives a Service no IPv4 address to try")
-    if error := trial.settle(lambda: _request(trial, address, PORT, str(address)), patience=2):
-        cause = "most likely no node announces the address, or the host has no route to it"
-        raise GuestError(
-            f"the LoadBalancer at {address} is not reached from the host: {error}; {cause}", hint=hint
-        )
-    return f"a request from the host reaches a pod through a LoadBalancer at {address}"
+    listed = [ip_address(each["ip"]) for each in given if "ip" in each]
+    addresses = {address.version: address for address in reversed(listed)}
+    if not addresses:
+        raise NotApplicableError("the load balancer gives a Service no IP address to try")
+    for address in addresses.values():
+        if error := trial.settle(partial(_request, trial, address, PORT, _BALANCED), patience=2):
+            cause = "most likely no node announces the address, or the host has no route to it"
+            raise GuestError(
+                f"the LoadBalancer at {address} is not reached from the host: {error}; {cause}", hint=hint
+            )
+    tried = " and ".join(str(addresses[version]) for version in sorted(addresses))
+    return f"a request from the host reaches a pod through a LoadBalancer at {tried}"
 
 
 def _has_load_balancers(trial: Trial) -> bool:
@@ -67,22 +71,25 @@ def ingress(trial: Trial) -> str:
         return name == preset, classes[name]["metadata"].get("annotations", {}).get(_DEFAULT_CLASS) == "true"
 
     record = trial.cluster.record
-    host, address = f"{trial.namespace}.apps.{record.dns_zone}", Addresses.of(record).ingress
+    host = f"{trial.namespace}.apps.{record.dns_zone}"
+    addresses: list[IPv4Address | IPv6Address] = [Addresses.of(record).ingress]
+    addresses += [record.ipv6.ingress] if record.ipv6 else []
     trial.create(
         "ingresses", objects.ingress(host, max(classes, key=rank, default=None)), "networking.k8s.io"
     )
-    if error := trial.settle(lambda: _request(trial, address, 80, host), patience=2):
-        cause = f"{preset} is likely down, or haproxy cannot reach its NodePort"
-        if error.startswith("the answer"):
-            cause = f"{preset} answers, but has not taken up the Ingress or cannot reach its pods"
-        raise GuestError(
-            f"an Ingress at {address} is not reached from the host: {error}; {cause}",
-            hint=f"read the log of {preset}'s pod, which `kubectl get pods -A` lists",
-        )
-    return f"a request from the host reaches a pod through {preset} at {address}"
+    for address in addresses:
+        if error := trial.settle(partial(_request, trial, address, 80, host), patience=2):
+            cause = f"{preset} is likely down, or haproxy cannot reach its NodePort"
+            if error.startswith("the answer"):
+                cause = f"{preset} answers, but has not taken up the Ingress or cannot reach its pods"
+            raise GuestError(
+                f"an Ingress at {address} is not reached from the host: {error}; {cause}",
+                hint=f"read the log of {preset}'s pod, which `kubectl get pods -A` lists",
+            )
+    return f"a request from the host reaches a pod through {preset} at {' and '.join(map(str, addresses))}"
 
 
-def _request(trial: Trial, address: IPv4Address, port: int, host: str) -> str:
+def _request(trial: Trial, address: IPv4Address | IPv6Address, port: int, host: str) -> str:
     """Return what is wrong with the answer to a request, or nothing if one of the check's pods gave it."""
     try:
         with closing(http.client.HTTPConnection(host)) as client:

@@ -8,7 +8,7 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from ipaddress import IPv4Network
+from ipaddress import IPv4Network, IPv6Network, ip_network
 
 from provisioner.cluster.check import agent
 from provisioner.cluster.remote.shells import Shells
@@ -42,6 +42,7 @@ class Pod:
     name: str
     address: str
     runtime: Runtime
+    address6: str | None = None
 
     @property
     def title(self) -> str:
@@ -71,13 +72,13 @@ class Nodes:
         output = self._run(node, "file=/etc/provisioner/proxy.env; [ ! -e $file ] || cat $file")
         return {name: value.strip("'\"") for name, value in re.findall(r"^(\w+)=(.*)$", output, re.MULTILINE)}
 
-    def routes(self, node: str) -> Mapping[IPv4Network, str | None]:
-        """The gateway of each route but the default one."""
-        routes = json.loads(self._run(node, "ip -json -4 route show"))
-        return {IPv4Network(each["dst"]): each.get("gateway") for each in routes if each["dst"] != "default"}
+    def routes(self, node: str, version: int) -> Mapping[IPv4Network | IPv6Network, str | None]:
+        """The gateway of each route of that IP version, but the default one."""
+        routes = json.loads(self._run(node, f"ip -json -{version} route show"))
+        return {ip_network(each["dst"]): each.get("gateway") for each in routes if each["dst"] != "default"}
 
-    def forwards(self, node: str) -> bool:
-        return self._run(node, "cat /proc/sys/net/ipv4/ip_forward").strip() == "1"
+    def is_on(self, node: str, sysctl: str) -> bool:
+        return self._run(node, f"cat /proc/sys/{sysctl.replace('.', '/')}").strip() == "1"
 
     def probe_in(self, pod: Pod, probes: Sequence[Probe], via: str) -> list[str | None]:
         """Run probes through `kubectl exec` on the control-plane node `via`. Returns each one's error."""

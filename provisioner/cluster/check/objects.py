@@ -73,9 +73,10 @@ def _pod(namespace: str, name: str, nodes: Sequence[str], runtime: Runtime, *arg
     return {"metadata": {"name": name}, "spec": spec}
 
 
-def service(name: str, kind: str = "ClusterIP") -> Object:
+def service(name: str, kind: str = "ClusterIP", *, dual: bool = False) -> Object:
     spec = {"type": kind, "selector": {"app": WEB}, "ports": [{"name": "http", "port": PORT}]}
-    return {"metadata": {"name": name}, "spec": spec}
+    families = {"ipFamilyPolicy": "PreferDualStack"} if dual else {}
+    return {"metadata": {"name": name}, "spec": {**spec, **families}}
 
 
 def claim(name: str, storage_class: str) -> Object:

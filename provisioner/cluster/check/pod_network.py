@@ -12,45 +12,56 @@ from provisioner.cluster.check.trial import Trial
 from provisioner.cluster.remote.vms import vm_of
 from provisioner.config.presets import PLAIN_CNIS
 from provisioner.errors import GuestError
+from provisioner.plan.model.seen import SeenNode
 from provisioner.plan.network.addresses import pod_subnet
 
 # The errors of the requests that failed, by the node that sent each and the node that was to answer.
 Broken = Mapping[tuple[str, str], str]
 
 _GUARDED = "guarded"
+_FORWARDING = {4: "net.ipv4.ip_forward", 6: "net.ipv6.conf.all.forwarding"}
 
 
-def _fetch(pod: Pod) -> Probe:
-    return "fetch", pod.address, PORT, f"{pod.title}\n"
+def _fetch(pod: Pod, version: int = 4) -> Probe:
+    if version == 6 and pod.address6 is None:
+        hint = "configure the pod network for both families; `provisioner status` shows the IPv6 pod range"
+        raise GuestError(f"the pod {pod.name} has no IPv6 address", hint=hint)
+    return "fetch", pod.address6 if version == 6 else pod.address, PORT, f"{pod.title}\n"
 
 
 def traffic(trial: Trial) -> str:
+    versions = {4: "", 6: " over IPv6"} if trial.dual else {4: ""}
     if len(trial.pods) == 1:
         [node] = trial.pods
-        if errors := trial.probe_from([node], _fetch(_extra_pod(trial, "peer", node))):
-            raise GuestError(f"one pod cannot reach another {by_node(errors)}", hint=_cni_hint(trial))
-        return f"one pod reaches another on {node}, the only node with pods"
-    wanted = {
-        source: {target: _fetch(pod) for target, pod in trial.pods.items() if target != source}
-        for source in trial.clients
-    }
-    routes = sum(map(len, wanted.values()))
-    if broken := trial.probe(wanted):
-        (source, target), error = next(iter(broken.items()))
-        cause, hint = _explain(trial, broken, routes)
-        symptom = f"{len(broken)} of {routes} requests between pods fail, as from {source} to {target}"
-        raise GuestError(f"{cause}; {symptom}: {error}", hint=hint)
-    return f"pods reach each other in all {counted(routes, 'direction')} between {len(trial.pods)} nodes"
+        peer = _extra_pod(trial, "peer", node)
+        for version, over in versions.items():
+            if errors := trial.probe_from([node], _fetch(peer, version)):
+                cause = f"one pod cannot reach another{over} {by_node(errors)}"
+                raise GuestError(cause, hint=_cni_hint(trial))
+        return f"one pod reaches another on {node}, the only node with pods{trial.in_families}"
+    routes = len(trial.clients) * (len(trial.pods) - 1)
+    for version, over in versions.items():
+        wanted = {
+            source: {target: _fetch(pod, version) for target, pod in trial.pods.items() if target != source}
+            for source in trial.clients
+        }
+        if broken := trial.probe(wanted):
+            (source, target), error = next(iter(broken.items()))
+            cause, hint = _explain(trial, broken, routes, version)
+            symptom = f"{len(broken)} of {routes} requests between pods fail{over}"
+            raise GuestError(f"{cause}; {symptom}, as from {source} to {target}: {error}", hint=hint)
+    between = f"between {len(trial.pods)} nodes{trial.in_families}"
+    return f"pods reach each other in all {counted(routes, 'direction')} {between}"
 
 
-def _explain(trial: Trial, broken: Broken, routes: int) -> tuple[str, str]:
+def _explain(trial: Trial, broken: Broken, routes: int, version: int) -> tuple[str, str]:
     """Find the likely cause and the next step.
 
     An answer needs a route too, so the direction of a failed request does not show which end is at fault.
     The nodes' own settings do.
     """
     involved = [node for node in trial.pods if any(node in pair for pair in broken)]
-    looked = trial.each(involved, lambda node: _misconfiguration(trial, node))
+    looked = trial.each(involved, lambda node: _misconfiguration(trial, node, version))
     if found := {node: fault for node, fault in looked.items() if isinstance(fault, str)}:
         flags = f"{trial.name} --node {next(iter(found))}"
         return (
@@ -69,18 +80,21 @@ def _explain(trial: Trial, broken: Broken, routes: int) -> tuple[str, str]:
     return f"something drops packets between {some(involved)}", _cni_hint(trial)
 
 
-def _misconfiguration(trial: Trial, name: str) -> str | None:
+def _misconfiguration(trial: Trial, name: str, version: int) -> str | None:
     if trial.spec.network.cni == "builtin":
-        routes = trial.nodes.routes(name)
-        missing = [
-            node.record.name
-            for node in trial.cluster.nodes
-            if node.record.name in trial.pods.keys() - {name}
-            and routes.get(pod_subnet(trial.spec.network.pods, node.record.slot)) != str(vm_of(node).address)
-        ]
-        if missing:
+        routes, ipv6 = trial.nodes.routes(name, version), trial.cluster.record.ipv6
+
+        def is_routed(node: SeenNode) -> bool:
+            slot = node.record.slot
+            if ipv6 and version == 6:
+                return routes.get(ipv6.pod_subnet(slot)) == str(ipv6.node(slot))
+            return routes.get(pod_subnet(trial.spec.network.pods, slot)) == str(vm_of(node).address)
+
+        others = (node for node in trial.cluster.nodes if node.record.name in trial.pods.keys() - {name})
+        if missing := [node.record.name for node in others if not is_routed(node)]:
             return f"has no route to the pods of {some(missing)}"
-    return None if trial.nodes.forwards(name) else "does not forward packets, as net.ipv4.ip_forward is 0"
+    setting = _FORWARDING[version]
+    return None if trial.nodes.is_on(name, setting) else f"does not forward packets, as {setting} is 0"
 
 
 def _cni_hint(trial: Trial) -> str:

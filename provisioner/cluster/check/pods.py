@@ -33,7 +33,7 @@ def pods(trial: Trial) -> str:
     trial.via = min(servers, key=lambda name: name not in runtimes)
 
     # The Service comes first, so that kube-proxy and DNS know it by the time that it is tried.
-    trial.create("services", objects.service(objects.WEB))
+    trial.create("services", objects.service(objects.WEB, dual=trial.dual))
     trial.pods, failed = start(
         trial, objects.WEB, {n: each for n, each in runtimes.items() if n not in errors}
     )
@@ -71,11 +71,15 @@ def start(trial: Trial, app: str, runtimes: Mapping[str, Runtime]) -> tuple[dict
 
     trial.settle(starting, patience=4)
     serving = {
-        node: Pod(trial.namespace, name, seen[name]["status"]["podIP"], runtimes[node])
+        node: Pod(trial.namespace, name, seen[name]["status"]["podIP"], runtimes[node], _address6(seen[name]))
         for node, name in names.items()
         if name in seen and is_ready(seen[name])
     }
     return serving, {node: holdup(trial, seen.get(names[node])) for node in names if node not in serving}
+
+
+def _address6(pod: Object) -> str | None:
+    return next((each["ip"] for each in pod["status"].get("podIPs", ()) if ":" in each["ip"]), None)
 
 
 def is_ready(pod: Object) -> bool:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from provisioner.cluster.check.agent import PORT
+from provisioner.cluster.check.nodes import Probe
 from provisioner.cluster.check.objects import WEB
 from provisioner.cluster.check.pods import is_ready
 from provisioner.cluster.check.results import by_node, counted
@@ -14,16 +17,32 @@ _COREDNS = "/apis/apps/v1/namespaces/kube-system/deployments/coredns"
 _KUBECTL = "kubectl -n kube-system"
 
 
-def _address(trial: Trial) -> str:
+def _addresses(trial: Trial) -> list[str]:
     if (found := trial.retry(lambda: trial.kube.get(f"{trial.path('services')}/{WEB}"))) is None:
         raise GuestError("something has deleted the check's Service", hint="run the check again")
-    return str(found["spec"]["clusterIP"])
+    addresses = list(found["spec"]["clusterIPs"]) if trial.dual else [found["spec"]["clusterIP"]]
+    if trial.dual and len(addresses) == 1:
+        hint = "see that the API server's --service-cluster-ip-range has a range of each family"
+        raise GuestError("a Service gets no IPv6 address", hint=hint)
+    return addresses
+
+
+def _errors(trial: Trial, probe: Callable[[str], Probe]) -> dict[str, str]:
+    """Try each of the Service's addresses, and return the errors of the first that fails."""
+    for address in _addresses(trial):
+        if errors := trial.probe_from(trial.clients, probe(address)):
+            return {node: error + " (IPv6)" * (":" in address) for node, error in errors.items()}
+    return {}
+
+
+def _from_all(trial: Trial) -> str:
+    return f"from {counted(len(trial.clients), 'node')}{trial.in_families}"
 
 
 def service(trial: Trial) -> str:
-    errors = trial.probe_from(trial.clients, ("fetch", _address(trial), PORT, f"{trial.namespace}/"))
+    errors = _errors(trial, lambda address: ("fetch", address, PORT, f"{trial.namespace}/"))
     if not errors:
-        return f"a Service's address leads to its pods, from {counted(len(trial.clients), 'node')}"
+        return f"a Service's address leads to its pods, {_from_all(trial)}"
     slices = trial.kube.items(
         trial.path("endpointslices", "discovery.k8s.io"), labelSelector=f"kubernetes.io/service-name={WEB}"
     )
@@ -40,9 +59,9 @@ def service(trial: Trial) -> str:
 
 def dns(trial: Trial) -> str:
     # The short name also tries the search list that the kubelet gives a pod.
-    errors = trial.probe_from(trial.clients, ("resolve", WEB, _address(trial)))
+    errors = _errors(trial, lambda address: ("resolve", WEB, address))
     if not errors:
-        return f"a Service's name resolves to its address, from {counted(len(trial.clients), 'node')}"
+        return f"a Service's name resolves to its address, {_from_all(trial)}"
     cause, hint = _explain_dns(trial)
     raise GuestError(f"{cause}; a Service's name does not resolve {by_node(errors)}", hint=hint)
 

@@ -67,6 +67,15 @@ class Trial:
     def name(self) -> str:
         return self.cluster.record.name
 
+    @property
+    def dual(self) -> bool:
+        return self.spec.network.ip_family == "dual"
+
+    @property
+    def in_families(self) -> str:
+        """What the message of a check that has tried both families ends in."""
+        return ", over IPv4 and IPv6" if self.dual else ""
+
     def has_preset(self, preset: str) -> bool:
         return any(addon.preset == preset for addon in self.spec.addons)
 

@@ -80,7 +80,7 @@ def edit_for(identity: Identity, vm: Vm, found: Mapping[str, str]) -> Edit:
 
 
 def kubelet_files(identity: Identity, vm: Vm) -> dict[str, bytes]:
-    return pki.kubelet_files(identity.pki, vm.name, vm.address, serving=identity.certifies_kubelets)
+    return pki.kubelet_files(identity.pki, vm.name, *vm.addresses, serving=identity.certifies_kubelets)
 
 
 def _control_plane(identity: Identity, found: Mapping[str, str], ca: str) -> dict[str, str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from ipaddress import IPv4Address
+from ipaddress import IPv4Address, IPv6Address
 from typing import Literal
 
 from provisioner.config import ClusterSpec
@@ -40,10 +40,12 @@ class Ingress(Result):
     Attributes:
         address: The address, which serves the ports 80 and 443.
         domain: Every name under this domain leads to the address.
+        address6: In a dual-stack cluster, the IPv6 address that does the same.
     """
 
     address: IPv4Address
     domain: str
+    address6: IPv6Address | None = None
 
 
 def addons_of(spec: ClusterSpec, installed: Mapping[str, Installed]) -> tuple[AddonStatus, ...]:
@@ -61,4 +63,5 @@ def addons_of(spec: ClusterSpec, installed: Mapping[str, Installed]) -> tuple[Ad
 def ingress_of(spec: ClusterSpec, record: ClusterRecord) -> Ingress | None:
     if all(addon.kind != "ingress" for addon in spec.addons):
         return None
-    return Ingress(Addresses.of(record).ingress, f"apps.{record.dns_zone}")
+    address6 = record.ipv6.ingress if record.ipv6 else None
+    return Ingress(Addresses.of(record).ingress, f"apps.{record.dns_zone}", address6)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from provisioner.cluster import etcd_members
 from provisioner.cluster.health.evidence import Evidence
 from provisioner.cluster.remote.vms import Vm
-from provisioner.guest import balancer, kubeadm
+from provisioner.guest import balancer, kubeadm, probes
 from provisioner.kube import apiserver, serving
 from provisioner.kube.https import ApiError
 from provisioner.plan.network.addresses import API_SERVER_PORT
@@ -57,6 +57,19 @@ def _ready_condition(evidence: Evidence, vms: Sequence[Vm]) -> Failures:
             yield vm, f"NotReady: {apiserver.ready_condition(node).get('message', 'no status yet')}"
 
 
+def _ipv6(evidence: Evidence, vms: Sequence[Vm]) -> Failures:
+    guests = evidence.guests
+    for vm in (vm for vm in vms if vm.address6 and vm not in evidence.reached_by_ipv6):
+        assert vm.address6 is not None
+        listed = [each["address"] for each in evidence.node_objects[vm.name]["status"].get("addresses", ())]
+        if str(vm.address6) not in listed:
+            yield vm, f"its Node lacks the address {vm.address6}"
+        elif probes.greets(guests.site, vm.address6, guests.tuning.request):
+            evidence.reached_by_ipv6.add(vm)
+        else:
+            yield vm, f"the host does not reach it at {vm.address6}"
+
+
 def _dns(evidence: Evidence, _: Sequence[Vm]) -> Failures:
     yield from evidence.dns.ask().items()
 
@@ -76,8 +89,9 @@ def _heartbeat(evidence: Evidence, vms: Sequence[Vm]) -> Failures:
 def _serving_certificate(evidence: Evidence, vms: Sequence[Vm]) -> Failures:
     guests = evidence.guests
     for vm in vms if kubeadm.certifies_kubelets(evidence.spec.kubeadm) else ():
-        if vm in evidence.certified or serving.is_certified(
-            guests.site, vm.address, guests.folder.pki, guests.tuning.request
+        if vm in evidence.certified or all(
+            serving.is_certified(guests.site, address, guests.folder.pki, guests.tuning.request)
+            for address in vm.addresses
         ):
             evidence.certified.add(vm)
         else:
@@ -111,8 +125,9 @@ def _etcd(evidence: Evidence, _: Sequence[Vm]) -> Failures:
 
 def _balancers(evidence: Evidence, _: Sequence[Vm]) -> Failures:
     for vm in evidence.balancers:
-        if not balancer.name_at(evidence.guests.site, vm.address, evidence.guests.tuning.request):
-            yield vm, "its haproxy does not answer"
+        for address in vm.addresses:
+            if not balancer.name_at(evidence.guests.site, address, evidence.guests.tuning.request):
+                yield vm, "its haproxy does not answer" + " over IPv6" * (address == vm.address6)
 
 
 _KUBELET = "read the kubelet's journal"
@@ -125,6 +140,12 @@ GRANTS = Check("grants", None, "look at that namespace, or revoke its grants", l
 CHECKS = (
     Check("registration", "waiting to register", _KUBELET, _registered),
     Check("Ready condition", "waiting for Ready", _KUBELET, _ready_condition),
+    Check(
+        "IPv6",
+        "waiting for its IPv6 address",
+        "run `provisioner doctor`, and see that the host's firewall lets ICMPv6 in from the cluster's bridge",
+        _ipv6,
+    ),
     DNS,
     Check("present boot", "waiting for Ready", _KUBELET, _present_boot),
     Check("heartbeat", "waiting for its heartbeat", _KUBELET, _heartbeat),

@@ -44,7 +44,7 @@ class Leases:
 
 
 class DnsProbe:
-    """Has each node query the cluster's DNS, until each has had one answer.
+    """Has each node query the cluster's DNS, until each has had one answer in each family.
 
     `boot_ids` has the ID of the present boot of each node that has had its answer.
     """
@@ -54,6 +54,8 @@ class DnsProbe:
         self._patience = patience
         self._shells, self._unanswered, self._failing = shells, list(vms), False
         self._server = spec.network.services[DNS_OFFSET]
+        services6 = spec.network.ranges6.get("services6")
+        self.server6 = services6[DNS_OFFSET] if services6 else None
         self._name = f"kubernetes.default.svc.{kubeadm.cluster_domain(spec.kubeadm)}"
 
     def ask(self) -> dict[Vm, str]:
@@ -73,7 +75,10 @@ class DnsProbe:
         return {}
 
     def _query(self, shell: Shell) -> str:
-        return probes.ask_dns(shell, self._server, self._name, self._patience)
+        boot_id = probes.ask_dns(shell, self._server, self._name, self._patience)
+        if self.server6:
+            probes.ask_dns(shell, self.server6, self._name, self._patience)
+        return boot_id
 
 
 class Evidence:
@@ -94,6 +99,7 @@ class Evidence:
         self.node_leases, self.leader_leases = Leases(none_before=new), Leases(none_before=new)
         self.node_objects: Mapping[str, Object] = {}
         self.certified: set[Vm] = set()
+        self.reached_by_ipv6: set[Vm] = set()
         self._patience = guests.tuning.request * PROOF_SHARE
         self._in_touch: set[Vm] = set()
         self._leading: set[str] = set()

@@ -17,8 +17,16 @@ from pathlib import Path
 from provisioner.cluster.remote.shells import AT_ONCE
 from provisioner.cluster.remote.vms import Vm
 from provisioner.kube.kubelets import Kubelets
+from provisioner.kube.serving import KnownNodes
 from provisioner.reach import Reach
 from provisioner.state.credentials import key_pairs, pki
+
+
+def known(vms: Sequence[Vm], dns_zone: str) -> KnownNodes:
+    """The names and addresses that the kubelets on these VMs may have certified."""
+    nodes = [vm for vm in vms if vm.role.in_kubernetes]
+    addresses6 = {vm.name: vm.address6 for vm in nodes if vm.address6}
+    return KnownNodes({vm.name: vm.address for vm in nodes}, dns_zone, addresses6)
 
 
 def in_touch(folder: Path, reach: Reach, vms: Sequence[Vm], timeout: float) -> set[Vm]:

@@ -10,7 +10,7 @@ from datetime import timedelta
 
 from provisioner.clock import now
 from provisioner.cluster.health import unserved
-from provisioner.cluster.health.kubelets import in_touch
+from provisioner.cluster.health.kubelets import in_touch, known
 from provisioner.cluster.remote.vms import Vm, vms_of
 from provisioner.guest import balancer, certificates
 from provisioner.kube import apiserver, serving
@@ -124,11 +124,10 @@ def _kubelet_port(node: Object) -> object:
 
 
 def _ask_api(cluster: SeenCluster, api: apiserver.Kube, prove: Callable[[Sequence[Vm]], set[Vm]]) -> Health:
-    addresses = {vm.name: vm.address for vm in vms_of(cluster.nodes) if vm.role.in_kubernetes}
     try:
         api.check_ready()
         nodes, leases = api.nodes(), api.leases(apiserver.NODE_LEASES)
-        requests = serving.pending(api, serving.KnownNodes(addresses, cluster.record.dns_zone))
+        requests = serving.pending(api, known(vms_of(cluster.nodes), cluster.record.dns_zone))
     except ApiError as error:
         return Health(fault=error.cause)
     renewals = {name: apiserver.renewed(leases.get(name)) for name in nodes}

@@ -1,7 +1,7 @@
 """Polls until a cluster passes the checks for Ready.
 
-Between polls, this approves the kubelets' serving certificates, deletes the leases of dead leaders, and
-applies the grants of access that are pending.
+Between polls, this approves the kubelets' serving certificates, deletes the leases of dead leaders, applies
+the grants of access that are pending, and gives a dual-stack cluster's DNS Service its IPv6 address.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from provisioner.cluster.credentials import attestation, bindings
-from provisioner.cluster.health import checks, expiry
+from provisioner.cluster.health import checks, expiry, kubelets
 from provisioner.cluster.health.checks import Fault
 from provisioner.cluster.health.crashes import Crashes
 from provisioner.cluster.health.evidence import Evidence
@@ -19,7 +19,7 @@ from provisioner.cluster.remote.vms import Vm
 from provisioner.config import ClusterSpec
 from provisioner.errors import DeadlineError
 from provisioner.guest import kubeadm
-from provisioner.kube import apiserver, serving
+from provisioner.kube import apiserver, coredns, serving
 from provisioner.kube.https import ApiError, Refusals
 
 # While DNS is awaited, this many polls in a row leave the API server alone. It shares a CPU with the pods
@@ -74,6 +74,7 @@ class _Poller:
         self._crashes = Crashes(guests.shells, guests.report, guests.tuning.crash_poll, vms, with_pods)
         self._refusals = Refusals(guests.tuning.request)
         self._dns_only_polls = 0
+        self._dns_address6 = evidence.dns.server6
         self._shown: dict[Vm, str | None] = {}
         self.fault: Fault | None = None
 
@@ -97,6 +98,7 @@ class _Poller:
             evidence.refresh()
             self._delete_dead_leaders_leases()
             self._approve_serving_certificates()
+            self._give_dns_its_ipv6_address()
             guests = self._guests
             unapplied = bindings.apply_pending(guests.clients.kube, guests.folder, guests.report.warn)
             faults = checks.faults(evidence) + ([Fault(checks.GRANTS, None, unapplied)] if unapplied else [])
@@ -114,10 +116,13 @@ class _Poller:
         return next(iter(faults), None)
 
     def _approve_serving_certificates(self) -> None:
-        spec, addresses = self._evidence.spec, {vm.name: vm.address for vm in self._evidence.nodes}
-        serving.approve(
-            self._guests.clients.kube, serving.KnownNodes(addresses, f"{spec.name}.{spec.domain}")
-        )
+        spec = self._evidence.spec
+        known = kubelets.known(self._evidence.nodes, f"{spec.name}.{spec.domain}")
+        serving.approve(self._guests.clients.kube, known)
+
+    def _give_dns_its_ipv6_address(self) -> None:
+        if self._dns_address6 and coredns.add_address(self._guests.clients.kube, self._dns_address6):
+            self._dns_address6 = None
 
     def _delete_dead_leaders_leases(self) -> None:
         """Otherwise a new leader would have to wait for its dead predecessor's lease to run out."""

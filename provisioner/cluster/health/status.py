@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from ipaddress import IPv4Address, IPv4Network
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from pathlib import Path
 from typing import Any, Literal
 
@@ -54,6 +54,7 @@ class NodeStatus(Result):
         ready: Whether all that the node runs is working, or None if the cluster could not be asked.
         kubernetes: The version that its kubelet reports, or else the one on record.
         host: The URI of its host, or None on the host that was connected to.
+        address6: Its IPv6 address, in a dual-stack cluster.
     """
 
     name: str
@@ -65,6 +66,7 @@ class NodeStatus(Result):
     ready: bool | None
     kubernetes: str
     host: str | None = None
+    address6: IPv6Address | None = None
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,10 @@ class Status(Result):
         addons: The add-ons of the file that it was last deployed from, the pod network's preset first.
         ingress: Where its ingress preset is reached, if it has one.
         fault: The partition, delay and loss that are in force, if there are any.
+        cidr6: The nodes' IPv6 subnet. This and the next three are None unless the cluster is dual-stack.
+        pods6: The pods' IPv6 range.
+        services6: The Services' IPv6 range.
+        endpoint6: The URL of its API over IPv6.
     """
 
     name: str
@@ -121,6 +127,10 @@ class Status(Result):
     addons: tuple[AddonStatus, ...] = ()
     ingress: Ingress | None = None
     fault: NetworkFault | None = None
+    cidr6: IPv6Network | None = None
+    pods6: IPv6Network | None = None
+    services6: IPv6Network | None = None
+    endpoint6: str | None = None
 
     @property
     def etcd_leader(self) -> str | None:
@@ -177,6 +187,10 @@ def _status(cluster: SeenCluster, state: State | None, reach: Reach, patient: bo
         kubernetes=record.kubernetes,
         endpoint=Addresses.of(record).endpoint,
         cidr=record.cidr,
+        cidr6=record.ipv6.cidr if record.ipv6 else None,
+        pods6=record.ipv6.pods if record.ipv6 else None,
+        services6=record.ipv6.services if record.ipv6 else None,
+        endpoint6=Addresses.of(record).endpoint6,
         folder=folder.path,
         kubeconfig=folder.kubeconfig,
         nodes=tuple(_node(cluster, node, answer) for node in cluster.nodes),
@@ -276,6 +290,7 @@ def _node(cluster: SeenCluster, node: SeenNode, answer: Health | None) -> NodeSt
         ready=_node_fault(cluster, node, answer) is None if answer else None,
         kubernetes=version,
         host=node.host,
+        address6=vm_of(node).address6,
     )
 
 

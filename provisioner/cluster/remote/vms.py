@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from ipaddress import IPv4Address
+from ipaddress import IPv4Address, IPv6Address
 from uuid import UUID
 
 from provisioner.plan.membership import Leaver
@@ -22,13 +22,19 @@ class Vm:
     uuid: UUID
     address: IPv4Address
     role: Role = Role.WORKER
+    address6: IPv6Address | None = None
+
+    @property
+    def addresses(self) -> tuple[IPv4Address | IPv6Address, ...]:
+        """Its address in each of the cluster's families."""
+        return (self.address, self.address6) if self.address6 else (self.address,)
 
 
 def vm_of(node: Node | Leaver | SeenNode) -> Vm:
     if isinstance(node, SeenNode):
-        record = node.record
-        return Vm(record.name, node.uuid, Addresses.of(node.cluster).node(record.slot), record.role)
-    return Vm(node.name, node.uuid, node.address, node.role)
+        record, subnet = node.record, Addresses.of(node.cluster)
+        return Vm(record.name, node.uuid, subnet.node(record.slot), record.role, subnet.node6(record.slot))
+    return Vm(node.name, node.uuid, node.address, node.role, node.address6)
 
 
 def vms_of(nodes: Iterable[Node | Leaver | SeenNode]) -> list[Vm]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from functools import partial
-from ipaddress import IPv4Address, IPv4Network
+from ipaddress import IPv4Address, IPv4Network, IPv6Network
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, PlainSerializer, PlainValidator, WithJsonSchema
@@ -14,7 +14,7 @@ from provisioner.config.model.capacity import MAX_MEMBERS, MAX_NODES
 from provisioner.config.model.kubeadm import API_VERSIONS, kubeadm_overrides
 from provisioner.config.values import names
 from provisioner.config.values.public_keys import public_keys
-from provisioner.config.values.ranges import Span, address, address_range, span
+from provisioner.config.values.ranges import Span, address, address_range, address_range6, span
 from provisioner.config.values.scalars import boolean, choice, each, integer, text, unique, word
 from provisioner.config.values.units import (
     GIB,
@@ -58,6 +58,12 @@ def _format_version(value: object) -> int:
     if word(value) not in ("1", "1.0", "v1"):
         raise ValueError("must be 1: it is the file's format. The Kubernetes version goes under kubernetes")
     return 1
+
+
+def _ip_family(value: object) -> str:
+    if word(value) in ("ipv6", "6", "v6"):
+        raise ValueError("IPv6 alone is not supported; write `ip_family: dual`")
+    return choice(value, get_args(IpFamilyName))
 
 
 _SIZE = {"type": ["string", "number"], "pattern": r"^[0-9]+(\.[0-9]+)? *([KMGTkmgt][Ii]?[Bb]?)?$"}
@@ -142,6 +148,28 @@ ServiceRange = Annotated[
     BeforeValidator(partial(address_range, widest=12, narrowest=28, example="10.96.0.0/12")),
     WithJsonSchema({"type": "string", "pattern": f"^{_RANGE}$"}),
 ]
+_RANGE6 = WithJsonSchema({"type": "string", "pattern": "^(auto|[0-9A-Fa-f:]+/[0-9]+)$"})
+Subnet6 = Annotated[
+    IPv6Network | Literal["auto"],
+    _or_auto(partial(address_range6, widest=64, narrowest=64, example="fd00:10:1::/64")),
+    AS_TEXT,
+    _RANGE6,
+]
+# Each node takes a /64. A /56 holds the largest cluster, and kubeadm allows no more than a /48.
+PodRange6 = Annotated[
+    IPv6Network | Literal["auto"],
+    _or_auto(partial(address_range6, widest=48, narrowest=56, example="fd00:10:244::/56")),
+    AS_TEXT,
+    _RANGE6,
+]
+ServiceRange6 = Annotated[
+    IPv6Network | Literal["auto"],
+    _or_auto(partial(address_range6, widest=108, narrowest=124, example="fd00:10:96::/112")),
+    AS_TEXT,
+    _RANGE6,
+]
+IpFamilyName = Literal["ipv4", "dual"]
+IpFamily = Annotated[IpFamilyName, BeforeValidator(_ip_family)]
 
 CniName = Literal["builtin", "none", "flannel", "calico", "cilium"]
 Cni = Annotated[CniName, one_of(CniName)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from ipaddress import IPv4Network
+from ipaddress import IPv4Network, IPv6Network
 from itertools import combinations, count
 from urllib.parse import urlsplit
 
@@ -31,7 +31,7 @@ MAX_EXTRA_DISKS = 16
 
 def faults_of(spec: ClusterKeys) -> Iterator[Fault]:
     of_nodes = (_dedicated, _zones, _room_for_nodes, _node_names, _pools, _host_names)
-    for rule in (_image_checksum, _overlaps, *of_nodes, _access, _extras):
+    for rule in (_image_checksum, _overlaps, _dual_stack, *of_nodes, _access, _extras):
         yield from rule(spec)
 
 
@@ -61,19 +61,35 @@ def _image_checksum(spec: ClusterKeys) -> Iterator[Fault]:
         yield Fault(("os", "sha256"), "is required for an image that is downloaded")
 
 
-def _ranges(spec: ClusterKeys) -> dict[str, IPv4Network]:
+def _ranges(spec: ClusterKeys) -> dict[str, IPv4Network | IPv6Network]:
     network = spec.network
     ranges = {"bridge" if network.bridge else "cidr": network.subnet, "pods": network.pods}
-    return {key: value for key, value in (ranges | {"services": network.services}).items() if value != "auto"}
+    ranges["services"] = network.services
+    return {**{key: value for key, value in ranges.items() if value != "auto"}, **network.ranges6}
 
 
 def _overlaps(spec: ClusterKeys) -> Iterator[Fault]:
     ranges = _ranges(spec)
     for first, second in combinations(ranges, 2):
-        if ranges[first].overlaps(ranges[second]):
+        if ranges[first].version == ranges[second].version and ranges[first].overlaps(ranges[second]):
             key, other = (second, first) if second in spec.network.model_fields_set else (first, second)
             rule = f"overlaps network.{other} ({ranges[other]}); the ranges must be apart"
             yield Fault(("network", key), rule, (("network", other),))
+
+
+def _dual_stack(spec: ClusterKeys) -> Iterator[Fault]:
+    network, family = spec.network, ("network", "ip_family")
+    if network.ip_family != "dual":
+        for key in network.ranges6:
+            yield Fault(("network", key), "needs `ip_family: dual` beside it", (family,))
+        return
+    if network.bridge:
+        rule = "dual needs a network of the cluster's own, on one host; remove it, or network.bridge"
+        yield Fault(family, rule)
+    manager = spec.kubeadm.get("ClusterConfiguration", {}).get("controllerManager") or {}
+    if any(flag["name"] == "node-cidr-mask-size" for flag in manager.get("extraArgs") or ()):
+        rule = "a dual-stack cluster refuses node-cidr-mask-size; write node-cidr-mask-size-ipv4"
+        yield Fault(("kubeadm", "ClusterConfiguration", "controllerManager", "extraArgs"), rule)
 
 
 def _dedicated(spec: ClusterKeys) -> Iterator[Fault]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from ipaddress import IPv4Network
+from ipaddress import IPv4Network, IPv6Network
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
@@ -184,6 +184,16 @@ class Network(Section):
     bridge: Annotated[Bridge, BeforeValidator(Bridge.of)] | None = setting(
         None, "An existing bridge to put the nodes on."
     )
+    ip_family: fields.IpFamily = setting("ipv4", "dual gives nodes, pods and Services IPv6 too.")
+    cidr6: fields.Subnet6 = setting("auto", "The nodes' IPv6 subnet, a /64. auto: a free unique local one.")
+    pods6: fields.PodRange6 = setting("auto", "The IPv6 pod range, /48 to /56. Each node takes a /64.")
+    services6: fields.ServiceRange6 = setting("auto", "The IPv6 Service range, /108 to /124.")
+
+    @property
+    def ranges6(self) -> dict[str, IPv6Network]:
+        """The IPv6 ranges that are not left to `auto`, by key."""
+        ranges = {"cidr6": self.cidr6, "pods6": self.pods6, "services6": self.services6}
+        return {key: value for key, value in ranges.items() if isinstance(value, IPv6Network)}
 
     @property
     def subnet(self) -> IPv4Network | Literal["auto"]:

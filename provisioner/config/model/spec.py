@@ -39,12 +39,14 @@ class Readings:
         current: The same by translation 2.
         default_ranges: The keys of `network` that the file leaves to kind's defaults.
         agreed: Whether the owner agrees that a deployed cluster moves to translation 2.
+        ipv4_only: If the file asks for IPv6, its reading for a cluster that has IPv4 alone.
     """
 
     first: ClusterSpec | str
     current: ClusterSpec | str
     default_ranges: tuple[str, ...]
     agreed: bool = False
+    ipv4_only: ClusterSpec | None = None
 
 
 class ClusterSpec(ClusterKeys):
@@ -185,6 +187,12 @@ class ClusterSpec(ClusterKeys):
         readings = self._readings
         if not readings:
             return self
+        if readings.ipv4_only and deployed.network.ip_family == "ipv4":
+            loaded = readings.first if isinstance(readings.current, str) else readings.current
+            assert not isinstance(loaded, str)
+            plain = _with_changes(readings.ipv4_only, loaded, self)
+            plain = plain.with_warnings(self._notes[len(loaded._notes) :])
+            return (plain.retranslated() if readings.agreed else plain).for_deployed(deployed, translation)
         kept = {key: getattr(deployed.network, key) for key in readings.default_ranges}
         current = self.model_copy(update={"network": self.network.model_copy(update=kept)})
         if translation != FIRST_TRANSLATION or readings.agreed:

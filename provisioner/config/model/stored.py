@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from datetime import timedelta
-from ipaddress import IPv4Address, IPv4Network
+from ipaddress import IPv4Address, IPv4Network, IPv6Network
 from types import UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
@@ -26,6 +26,7 @@ _FROM_TEXT: Mapping[type, Callable[[str], object]] = {
     timedelta: lifetime,  # A ttl may also be a date, which `lifetime` reads too.
     IPv4Address: IPv4Address,
     IPv4Network: IPv4Network,
+    IPv6Network: IPv6Network,
     Span: span,
     Addon: lambda text: rebuild(Addon, {"preset": text}),
     Taint: lambda text: rebuild(Taint, taint_parts(text)),

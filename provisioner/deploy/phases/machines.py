@@ -126,6 +126,7 @@ def _seed(run: Run, node: Node) -> seed.Seed:
         routes=seed.pod_routes(run.plan.addresses, spec.network.pods, node.slot) if builtin else {},
         name_servers=spec.network.bridge.dns if spec.network.bridge else (),
         baked=True,
+        address6=node.address6,
         boot_command=rekeying.first_boot_of_clone(node.uuid) if run.plan.origin else None,
     )
 

@@ -15,7 +15,7 @@ from provisioner.plan.changes import Change
 from provisioner.plan.model import names
 from provisioner.plan.model.records import ClusterRecord
 from provisioner.plan.model.seen import SeenHost
-from provisioner.plan.network import addresses, exposure, spread
+from provisioner.plan.network import addresses, dual_stack, exposure, spread
 from provisioner.plan.releases import ingress_ports
 from provisioner.state import files
 
@@ -96,7 +96,7 @@ def _claim(run: Run) -> str | None:
 
 
 def _has_rival(record: ClusterRecord, host: SeenHost) -> bool:
-    if exposure.is_contested(record, host):
+    if exposure.is_contested(record, host) or dual_stack.rival(record, host):
         return True
     if record.segment:
         return bool(spread.rival(record, host))

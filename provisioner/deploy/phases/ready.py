@@ -23,8 +23,12 @@ def finish(run: Run) -> Changes:
     yield from settling.settle(run)
     if changing and len(plan.control_plane) > 1:
         guests.waiter.retry([run.api_server], lambda: coredns.spread(guests.clients.kube))
+    servers = vms_of(node for node in plan.awake if node.role is Role.CONTROL_PLANE)
+    for vm in servers:
+        # kubeadm certifies only the address that a server advertises, and the names that all of them share.
+        if vm.address6 and exposing.certify(guests, [vm], vm.address6):
+            yield Change("update", "certificate", str(vm.address6))
     if exposed := plan.record.exposure:
-        servers = vms_of(node for node in plan.awake if node.role is Role.CONTROL_PLANE)
         if exposing.certify(guests, servers, exposed.address):
             yield Change("update", "certificate", str(exposed.address))
     elif run.session.site.jump:

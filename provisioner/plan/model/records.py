@@ -14,6 +14,7 @@ from pydantic import Field, field_serializer
 
 from provisioner.config.model.exposure import Protocol
 from provisioner.config.values.ranges import Span
+from provisioner.plan.model.ipv6 import Ipv6Ranges
 from provisioner.results import Result, Timestamp
 
 Accel = Literal["kvm", "tcg"]
@@ -128,7 +129,7 @@ class ClusterRecord:
 
     If the cluster spans several libvirt hosts, `hosts` has their URIs, starting with the one that it is
     deployed through. `pace` always reads `normal` or `slow`, because `auto` is resolved when the record is
-    made.
+    made. Only a dual-stack cluster has `ipv6`.
     """
 
     uuid: UUID
@@ -146,6 +147,7 @@ class ClusterRecord:
     exposure: Exposure | None = None
     hosts: tuple[str, ...] = ()
     pace: Pace = "auto"
+    ipv6: Ipv6Ranges | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "pace", resolve_pace(self.accel, self.pace))
@@ -207,6 +209,7 @@ class Origin:
     login: str
     nodes: tuple[NodeRecord, ...]
     stage: Literal["new", "copied", "separate", "done"] = "new"
+    ipv6: Ipv6Ranges | None = None
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import cached_property
-from ipaddress import IPv4Address, IPv4Network
+from ipaddress import IPv4Address, IPv4Network, IPv6Network
 from uuid import UUID
 
 from provisioner.plan.model.layout import Layout
@@ -31,6 +31,7 @@ class SeenNetwork:
     cluster: ClusterRecord | None = None
     here: str | None = None
     autostart: bool = False
+    ranges6: tuple[IPv6Network, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -121,6 +122,12 @@ class Route:
 
 
 @dataclass(frozen=True)
+class Route6:
+    network: IPv6Network
+    device: str
+
+
+@dataclass(frozen=True)
 class SeenPorts:
     """The host's addresses, the ports that are in use, and the lowest port that this user may listen on.
 
@@ -154,6 +161,7 @@ class SeenHost:
     others: Mapping[str, SeenHost] = field(default_factory=dict)
     silent: Mapping[str, str] = field(default_factory=dict)
     aliases: frozenset[str] = frozenset()
+    routes6: tuple[Route6, ...] = ()
 
     @property
     def everywhere(self) -> dict[str | None, SeenHost]:

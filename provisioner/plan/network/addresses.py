@@ -5,13 +5,14 @@ from __future__ import annotations
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from ipaddress import IPv4Address, IPv4Network
+from ipaddress import IPv4Address, IPv4Network, IPv6Address
 from uuid import UUID
 
 from provisioner.config.model import capacity
 from provisioner.config.values.ranges import Span
 from provisioner.errors import ConflictError
 from provisioner.plan.model import names
+from provisioner.plan.model.ipv6 import Ipv6Ranges
 from provisioner.plan.model.records import ClusterRecord, Segment
 from provisioner.plan.model.seen import SeenHost
 
@@ -37,10 +38,11 @@ class Addresses:
 
     cidr: IPv4Network
     segment: Segment | None = None
+    ipv6: Ipv6Ranges | None = None
 
     @classmethod
     def of(cls, record: ClusterRecord) -> Addresses:
-        return cls(record.cidr, record.segment)
+        return cls(record.cidr, record.segment, record.ipv6)
 
     @property
     def gateway(self) -> IPv4Address:
@@ -57,6 +59,10 @@ class Addresses:
     @property
     def endpoint(self) -> str:
         return f"https://{self.api}:{API_PORT}"
+
+    @property
+    def endpoint6(self) -> str | None:
+        return f"https://[{self.ipv6.api}]:{API_PORT}" if self.ipv6 else None
 
     @property
     def for_services(self) -> Span | None:
@@ -77,6 +83,9 @@ class Addresses:
         if self.segment:
             return self.segment.range.first + capacity.FIRST_NODE_IN_RANGE + slot
         return self.cidr[capacity.FIRST_NODE_OFFSET + slot]
+
+    def node6(self, slot: int) -> IPv6Address | None:
+        return self.ipv6.node(slot) if self.ipv6 else None
 
 
 def pod_subnet(pods: IPv4Network, slot: int) -> IPv4Network:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
-from ipaddress import IPv4Address
+from collections.abc import Callable, Iterator
+from ipaddress import IPv4Address, IPv6Address
 
+from provisioner.plan.model.ipv6 import Ipv6Ranges
 from provisioner.plan.model.records import ClusterRecord, Origin
 from provisioner.plan.network.addresses import Addresses
 
@@ -16,11 +17,13 @@ def renumbering(origin: Origin, clone: ClusterRecord) -> Callable[[str], str]:
     Only the addresses that the source itself had are replaced, as its subnet may be larger than the clone's.
     """
 
-    def used(addresses: Addresses) -> list[IPv4Address]:
-        nodes = (addresses.node(node.slot) for node in origin.nodes)
-        return [addresses.gateway, addresses.api, addresses.ingress, *nodes]
+    def used(addresses: Addresses) -> Iterator[IPv4Address | IPv6Address]:
+        families: list[Addresses | Ipv6Ranges] = [addresses, *([addresses.ipv6] if addresses.ipv6 else [])]
+        for family in families:
+            yield from (family.gateway, family.api, family.ingress)
+            yield from (family.node(node.slot) for node in origin.nodes)
 
-    pairs = zip(used(Addresses(origin.cidr)), used(Addresses.of(clone)), strict=True)
+    pairs = zip(used(Addresses(origin.cidr, ipv6=origin.ipv6)), used(Addresses.of(clone)), strict=True)
     new = {str(old): str(own) for old, own in pairs} | {f"{origin.name}.{clone.domain}": clone.dns_zone}
     pattern = re.compile(rf"(?<![\w-])(?:{'|'.join(map(re.escape, new))})(?![\w-])")
     return lambda text: pattern.sub(lambda found: new[found[0]], text)

@@ -6,7 +6,7 @@ import base64
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from ipaddress import IPv4Address
+from ipaddress import IPv4Address, IPv6Address
 from pathlib import Path
 
 import yaml
@@ -42,7 +42,7 @@ class Leaf:
     authority: str
     common_name: str
     group: str | None = None
-    addresses: tuple[IPv4Address, ...] = ()
+    addresses: tuple[IPv4Address | IPv6Address, ...] = ()
     dns_names: tuple[str, ...] = ()
     for_client: bool = True
     life: timedelta = LEAF_LIFE
@@ -124,13 +124,15 @@ def control_plane_files(pki: Path, *, own_etcd: bool) -> dict[str, bytes]:
     return shared
 
 
-def kubelet_files(pki: Path, name: str, address: IPv4Address, *, serving: bool) -> dict[str, bytes]:
+def kubelet_files(
+    pki: Path, name: str, *addresses: IPv4Address | IPv6Address, serving: bool
+) -> dict[str, bytes]:
     """Return a kubelet's first certificates, each with its key in one file, as the kubelet keeps them.
 
     They are good for this node's name alone. The kubelet rotates them like those that it has asked for.
     """
     client = Leaf("kubelet-client", "ca", f"system:node:{name}", "system:nodes")
-    server = replace(client, file="kubelet-server", addresses=(address,), dns_names=(name,), for_client=False)
+    server = replace(client, file="kubelet-server", addresses=addresses, dns_names=(name,), for_client=False)
     leaves = (client, server) if serving else (client,)
     return {f"{leaf.file}.pem": b"".join(issue_unstored(pki, leaf).values()) for leaf in leaves}
 

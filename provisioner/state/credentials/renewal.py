@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from datetime import datetime, timezone
-from ipaddress import IPv4Address, ip_address
+from ipaddress import IPv4Address, IPv6Address, ip_address
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +41,9 @@ def addresses_in(certificate: x509.Certificate) -> list[object]:
     return [address for names in lists for address in names.get_values_for_type(x509.IPAddress)]
 
 
-def renewed(folder: Path, old: x509.Certificate, also_for: IPv4Address | None = None) -> str | None:
+def renewed(
+    folder: Path, old: x509.Certificate, also_for: IPv4Address | IPv6Address | None = None
+) -> str | None:
     """Return a renewed certificate as PEM, or None if `old` is a CA or was not signed by one of ours.
 
     `also_for` is an address to add to the certificate's names.
@@ -101,7 +103,9 @@ def _renamed(extension: x509.Extension[Any], rename: Callable[[str], str]) -> x5
     return x509.Extension(extension.oid, extension.critical, names)
 
 
-def _widened(extension: x509.Extension[Any], address: IPv4Address | None) -> x509.Extension[Any]:
+def _widened(
+    extension: x509.Extension[Any], address: IPv4Address | IPv6Address | None
+) -> x509.Extension[Any]:
     if address is None or not isinstance(extension.value, x509.SubjectAlternativeName):
         return extension
     names = x509.SubjectAlternativeName([*extension.value, x509.IPAddress(address)])

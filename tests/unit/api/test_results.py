@@ -61,7 +61,7 @@ STATUS_JSON = {
     },
     "running": {"command": "deploy", "user": "ana", "pid": 7, "since": WHEN_JSON},
     "addons": [{"name": "traefik", "state": "installed", "optional": False}],
-    "ingress": {"address": "10.0.0.9", "domain": "apps.a.test"},
+    "ingress": {"address": "10.0.0.9", "domain": "apps.a.test", "address6": None},
     "fault": {"partitioned": ["cp1"], "degraded": ["cp1"], "delay_ms": 100.0, "loss_percent": 0.5},
 }
 CHANGES = (p.Change("create", "vm", "a.cp1"), p.Change("update", "setting", "ttl", None, "8h"))
@@ -105,6 +105,7 @@ CASES = [
             "name": "test1",
             "cidr": "10.0.0.0/24",
             "changes": CHANGES_JSON,
+            "cidr6": None,
             "totals": {"nodes": 1, "cpus": 2, "memory": 2 << 30, "disk": 20 << 30},
         },
     ),

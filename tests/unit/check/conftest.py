@@ -50,6 +50,7 @@ class World(Reach):
             *("test1", state, "ana", plans.NOW, "1.34.3", plan.addresses.endpoint, record.cidr),
             *(folder, folder / "kubeconfig", (), (), None),
             notes=notes,
+            endpoint6=plan.addresses.endpoint6,
         )
         tuning = replace(plan.tuning, request=0.03, poll=0.01)
         self.trial = Trial(
@@ -79,9 +80,16 @@ class World(Reach):
         pod["spec"]["nodeName"] = affinity["nodeSelectorTerms"][0]["matchFields"][0]["values"][0]
         phase = "Succeeded" if "store" in pod["spec"]["containers"][0]["command"] else "Running"
         pod["status"] = {"phase": phase, "podIP": pod["metadata"]["name"], "conditions": [READY]}
+        if self.trial.dual:
+            pod["status"]["podIPs"] = [
+                {"ip": pod["metadata"]["name"]},
+                {"ip": f"::{pod['metadata']['name']}"},
+            ]
 
     def allocate(self, _, service):
         service["spec"]["clusterIP"] = "10.96.0.7"
+        dual = service["spec"].get("ipFamilyPolicy") == "PreferDualStack"
+        service["spec"]["clusterIPs"] = ["10.96.0.7", *["fd00:96::7"] * dual]
 
     def warn(self, text):
         self.api.add(f"/api/v1/namespaces/{self.namespace}/events", "event", message=text)
@@ -102,11 +110,13 @@ class World(Reach):
     def proxy(self, _):
         return self.variables
 
-    def routes(self, name):
+    def routes(self, name, version):
         others = [] if name in self.without_routes else [n for n in self.plan.nodes if n.name != name]
+        if version == 6:
+            return {self.plan.record.ipv6.pod_subnet(node.slot): str(node.address6) for node in others}
         return {pod_subnet(self.plan.spec.network.pods, node.slot): str(node.address) for node in others}
 
-    def forwards(self, name):
+    def is_on(self, name, _):
         return name not in self.not_forwarding
 
     def probe_in(self, pod, probes, _):

@@ -67,7 +67,7 @@ def with_balancer(cluster, given):
         ([{"ip": "192.0.2.9"}], "welcome", "failed", "not from the check's pod"),
         ([{"ip": "192.0.2.8"}], "", "failed", "no node announces the address"),
         ([], "", "failed", "gets no address"),
-        ([{"hostname": "a.test"}], "", "skipped", "no IPv4 address"),
+        ([{"hostname": "a.test"}], "", "skipped", "no IP address"),
     ],
 )
 def test_a_load_balancer_must_give_an_address_that_leads_to_the_pods(world, given, page, result, words):

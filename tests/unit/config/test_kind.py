@@ -131,7 +131,7 @@ def test_the_translation_is_a_cluster_file(file):
 
 def test_each_other_setting_is_named_in_one_warning(file):
     expected = [
-        "networking.podSubnet: IPv6 is not supported",
+        "networking.podSubnet: an IPv6 range is ignored without `ipFamily: dual`",
         "ClusterConfiguration.clusterName is ignored",
         "line 30: nodes[2].gpus: has no counterpart",
     ]

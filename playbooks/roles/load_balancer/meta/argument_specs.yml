@@ -10,6 +10,10 @@ argument_specs:
         type: list
         elements: str
         required: true
+      load_balancer_virtual_addresses6:
+        description: The IPv6 addresses that move with them, in a dual-stack cluster.
+        type: list
+        elements: str
       load_balancer_servers: {description: The address of each API server by name., type: dict, required: true}
       load_balancer_ca: {description: The certificate that API servers are verified with., type: str, required: true}
       load_balancer_router_id: {description: The number of the VRRP router., type: int, required: true}

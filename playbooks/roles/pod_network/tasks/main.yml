@@ -3,6 +3,7 @@
   file_set:
     files: "{{ pod_network_baked_files + own }}"
   vars:
+    dual: "{{ pod_network_ipv6 is defined }}"
     conflist:
       cniVersion: 1.0.0
       name: provisioner
@@ -12,8 +13,8 @@
           ipam:
             type: host-local
             dataDir: /run/cni-ipam
-            ranges: [[{subnet: "{{ pod_network_node_range }}"}]]
-            routes: [{dst: 0.0.0.0/0}]
+            ranges: "{{ [[{'subnet': pod_network_node_range}]] + ([[{'subnet': pod_network_ipv6.node_range}]] if dual else []) }}"
+            routes: "{{ [{'dst': '0.0.0.0/0'}] + ([{'dst': '::/0'}] if dual else []) }}"
         - type: portmap
           capabilities: {portMappings: true}
     own:

@@ -4,8 +4,8 @@ There are two translations. `current` is for new clusters, and `first` for those
 deployed. Both use `common` and `patches`, so a change to those must leave the result of `first` as it is.
 """
 
-from provisioner.config.foreign.kind.common import recognises
+from provisioner.config.foreign.kind.common import asks_for_ipv6, recognises
 from provisioner.config.foreign.kind.current import translate
 from provisioner.config.foreign.kind.first import translate as translate_as_first_released
 
-__all__ = ["recognises", "translate", "translate_as_first_released"]
+__all__ = ["asks_for_ipv6", "recognises", "translate", "translate_as_first_released"]

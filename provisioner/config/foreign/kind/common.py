@@ -9,10 +9,11 @@ from typing import Any
 from provisioner.config.foreign.kind.patches import Patches
 from provisioner.config.foreign.translation import Setting
 from provisioner.config.values.scalars import boolean, choice, mapping, text, word
-from provisioner.config.yaml.tree import follow
+from provisioner.config.yaml.tree import fold, follow
 
 API_VERSION = "kind.x-k8s.io/v1alpha4"
-IPV4_ONLY = "IPv6 is not supported, so the cluster has IPv4 only"
+IPV4_ONLY = "this cluster was deployed with IPv4 alone, and keeps that; a new one can have both families"
+_DEFAULT_RANGES6 = {"pods6": "fd00:10:244::/56", "services6": "fd00:10:96::/112"}
 RANGES = {"podSubnet": "pods", "serviceSubnet": "services"}
 
 
@@ -21,6 +22,11 @@ def recognises(data: dict[str, Any]) -> bool:
     if missing:
         return data.get("apiVersion") == API_VERSION
     return str(kind).lower() == "cluster" or "apiVersion" in data
+
+
+def asks_for_ipv6(data: dict[str, Any]) -> bool:
+    _, missing, family = follow(data, ("networking", "ipFamily"))
+    return not missing and fold(str(family)) in ("dual", "ipv6")
 
 
 def header(root: Setting) -> None:
@@ -48,11 +54,21 @@ def _joined(settings: dict[str, Any]) -> str:
     return ",".join(f"{key}={text(value)}" for key, value in sorted(settings.items()))
 
 
-def networking(section: Setting, patches: Patches) -> bool:
-    """Translate the ranges, the pod network and kube-proxy's mode. Returns whether kube-proxy is wanted."""
-    family = section["ipFamily"].parse(partial(choice, choices=("ipv4", "ipv6", "dual")))
-    if family not in (None, "ipv4"):
-        section["ipFamily"].warn_once(IPV4_ONLY)
+def networking(section: Setting, patches: Patches, *, ipv6: bool = False) -> bool:
+    """Translate the ranges, the pod network and kube-proxy's mode. Returns whether kube-proxy is wanted.
+
+    Without `ipv6`, the file is read for a cluster that was deployed from it with IPv4 alone.
+    """
+    setting = section["ipFamily"]
+    family = setting.parse(partial(choice, choices=("ipv4", "ipv6", "dual")))
+    if family not in (None, "ipv4") and not ipv6:
+        setting.warn_once(IPV4_ONLY)
+    elif family == "ipv6":
+        setting.refuse("IPv6 alone is not supported; write `ipFamily: dual`")
+    elif family == "dual":
+        setting.give(("network", "ip_family"), "dual")
+        for key, default in _DEFAULT_RANGES6.items():
+            setting.give(("network", key), default)
     for theirs, ours in RANGES.items():
         give_range(section[theirs], ours)
     if section["disableDefaultCNI"].parse(boolean):
@@ -65,11 +81,17 @@ def networking(section: Setting, patches: Patches) -> bool:
 
 
 def give_range(subnets: Setting, key: str) -> None:
-    parts = (subnets.parse(word) or "").split(",")
+    parts = [part.strip() for part in (subnets.parse(word) or "").split(",")]
     if ipv4 := ",".join(part for part in parts if ":" not in part):
         subnets.give(("network", key), ipv4)
-    if any(":" in part for part in parts):
-        subnets.warn_once(IPV4_ONLY)
+    if not (ipv6 := ",".join(part for part in parts if ":" in part)):
+        return
+    if follow(subnets.translation.result.data, ("network", "ip_family"))[2] == "dual":
+        subnets.give(("network", f"{key}6"), ipv6)
+        if ipv4 and ":" in parts[0]:
+            subnets.warn_once("IPv4 is the cluster's first family, whatever the order of the ranges")
+    elif IPV4_ONLY not in subnets.translation.said:
+        subnets.warn_once("an IPv6 range is ignored without `ipFamily: dual`")
 
 
 def roles(nodes: Setting) -> tuple[list[Setting], list[Setting]]:

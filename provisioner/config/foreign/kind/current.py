@@ -13,7 +13,8 @@ _DEFAULT_RANGES = {"podSubnet": "10.244.0.0/16", "serviceSubnet": "10.96.0.0/16"
 _PROXY_PHASE = "addon/kube-proxy"
 
 
-def translate(source: Document) -> Document:
+def translate(source: Document, *, ipv6: bool = True) -> Document:
+    """Without `ipv6`, the file is read for a cluster that was deployed from it with IPv4 alone."""
     translation = Translation(source)
     root = translation.root
     common.header(root)
@@ -24,7 +25,7 @@ def translate(source: Document) -> Document:
     for theirs, default in _DEFAULT_RANGES.items():
         networking[theirs].give(("network", common.RANGES[theirs]), Default(default))
     common.features(root, patches)
-    has_proxy = common.networking(networking, patches)
+    has_proxy = common.networking(networking, patches, ipv6=ipv6)
     for_all = _read_patches(root, nodes, patches)
     if _takes_proxy_from_skipped(nodes[0]) or not has_proxy:
         patches.add(networking["kubeProxyMode"], "ClusterConfiguration", {"proxy": {"disabled": True}})

@@ -73,9 +73,9 @@ def _address(setting: Setting) -> str | None:
     if not address or ":" not in address:
         return address
     if address in _AS_IPV4:
-        setting.warn_once(f"IPv6 is not supported, so {address} becomes {_AS_IPV4[address]}")
+        setting.warn_once(f"ports are exposed on IPv4 alone, so {address} becomes {_AS_IPV4[address]}")
     else:
-        setting.warn("IPv6 is not supported, so nothing listens there")
+        setting.warn("ports are exposed on IPv4 alone, so nothing listens there")
     return _AS_IPV4.get(address)
 
 
