@@ -11,10 +11,34 @@ import time
 from pathlib import Path
 
 from .layout import FIRST, PARTS
-from .parts import cloud_image, hosts, images, kubernetes, nodes, packages, rootfs, runtime, server, tools
+from .parts import (
+    cloud_image,
+    daemon_settings,
+    hosts,
+    images,
+    kubernetes,
+    nodes,
+    packages,
+    rootfs,
+    runtime,
+    server,
+    tools,
+)
 from .shell import say
 
-ORDER = (server, nodes, kubernetes, runtime, images, rootfs, cloud_image, packages, tools, hosts)
+ORDER = (
+    server,
+    nodes,
+    kubernetes,
+    runtime,
+    images,
+    rootfs,
+    cloud_image,
+    packages,
+    tools,
+    hosts,
+    daemon_settings,
+)
 WORK = FIRST / "work"
 
 

@@ -17,6 +17,7 @@ from .layout import (
     LIBVIRT_VARIABLE,
     NAMED,
     NEWER_LIBVIRT,
+    POOLS,
     SOURCE,
 )
 from .parts import libvirt
@@ -91,6 +92,21 @@ def build_parts():
     if "server" in rebuilt:
         for folder in {FIRST, LAB}:
             _stop_in(folder, "mirror")
+    if {"cloud_image", "daemon_settings"} & set(rebuilt):
+        for folder in (FIRST, *FURTHER.glob("*")):
+            _stop_in(folder, "libvirtd")
+            if "cloud_image" in rebuilt:
+                forget_node_images(folder)
+
+
+def forget_node_images(lab):
+    """provisioner would go on using images of the old cloud image, so their manifests are deleted.
+
+    The next bake or cleanup then removes each disk that no node needs. libvirtd must be off, as it lists a
+    pool's files only now and then.
+    """
+    for manifest in (lab / POOLS.name / "node-images").glob("node-*.json"):
+        manifest.unlink()
 
 
 def stop():

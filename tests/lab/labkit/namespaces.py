@@ -17,6 +17,9 @@ MS_BIND, MS_REC, MS_SLAVE = 0x1000, 0x4000, 0x80000
 MNT_DETACH = 2
 
 LIBVIRT_FOLDERS = ("run/libvirt", "etc/libvirt", "var/lib/libvirt", "var/log/libvirt", "var/cache/libvirt")
+# swtpm's logs and its CA. A TPM's state is in libvirt's own folder. The CA's folder is left to its package
+# to make, which would not set the owner of one that exists.
+SWTPM_LOGS, SWTPM_CA = "var/log/swtpm", "var/lib/swtpm-localca"
 # Through these, libvirt and the product would reach the host's firewalld, machined and resolver.
 HOST_SERVICES = ("/run/dbus", "/run/systemd", "/run/NetworkManager")
 RUNTIME = PRIVATE / "run/libvirt"
@@ -52,7 +55,7 @@ def join_network(pid):
 
 
 def write_private_files():
-    for folder in (*LIBVIRT_FOLDERS, "var/lib/libvirt/images", "dev"):
+    for folder in (*LIBVIRT_FOLDERS, SWTPM_LOGS, SWTPM_CA, "var/lib/libvirt/images", "dev"):
         (PRIVATE / folder).mkdir(parents=True, exist_ok=True)
     for name in ("libvirtd.conf", "qemu.conf"):
         (PRIVATE / "etc/libvirt" / name).write_text((FILES / name).read_text())
@@ -91,6 +94,10 @@ def make_daemon_mounts(*, with_libvirt):
     make_mounts()
     _mount("tmpfs", DAEMON_MARK.parent, "tmpfs")
     DAEMON_MARK.touch()
+    Path("/", SWTPM_LOGS).mkdir(exist_ok=True)
+    for folder in (SWTPM_LOGS, SWTPM_CA):
+        if Path("/", folder).is_dir():
+            _mount(PRIVATE / folder, f"/{folder}", flags=MS_BIND)
     if with_libvirt and NEWER_LIBVIRT_MARK.exists():
         _default_to_nftables()
         for path in PROGRAMS:

@@ -39,6 +39,10 @@ class CommandLine:
         return [disk_of(device, nodes) for device in self._devices("virtio-blk-pci")]
 
     @property
+    def has_tpm(self):
+        return "-tpmdev" in self._arguments
+
+    @property
     def mac(self):
         return self._devices("virtio-net-pci")[0]["mac"]
 
@@ -61,6 +65,8 @@ class CommandLine:
         for index, (option, value) in enumerate(itertools.pairwise(self._arguments), 1):
             if option == "-chardev" and MONITOR.match(value):
                 changed[index] = f"socket,id=charmonitor,path={monitor_path},server=on,wait=off"
+            elif option == "-machine":  # With UEFI's flash, QEMU would ignore -bios and boot the disk.
+                changed[index] = re.sub(r",pflash[01]=[^,]*", "", value)
             elif option == "-sandbox":  # It forbids the mount of an export.
                 changed[index] = "off"
             elif option == "-device" and '"virtio-blk-pci"' in value:

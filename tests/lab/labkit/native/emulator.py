@@ -32,7 +32,8 @@ def main(lab, *arguments):
 
 
 def _is_native(lab, command_line):
-    if not (disks := command_line.disks):
+    # Only a kernel of the node's own can drive its TPM.
+    if command_line.has_tpm or not (disks := command_line.disks):
         return False
     if disks[0].file.resolve().is_relative_to(lab / places.POOLS):
         return True

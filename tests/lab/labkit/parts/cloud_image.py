@@ -1,6 +1,7 @@
-"""A stand-in for Debian's generic cloud image, which boots by itself from a BIOS disk."""
+"""A stand-in for Debian's generic cloud image, which boots by itself, by BIOS and by UEFI."""
 
 import lzma
+import re
 import shutil
 import struct
 from pathlib import Path
@@ -17,7 +18,8 @@ MIB, SECTOR = 1 << 20, 512
 BOOT = range(1 * MIB, 64 * MIB)
 ROOT = range(64 * MIB, 3072 * MIB)
 MBR_CODE = Path("/usr/lib/syslinux/mbr/mbr.bin")
-FAT16, LINUX = 0x0E, 0x83
+EFI_SYSTEM, LINUX = 0xEF, 0x83
+SYSTEMD_BOOT = "usr/lib/systemd/boot/efi/systemd-bootx64.efi"
 
 
 def build(out, work):
@@ -31,7 +33,8 @@ def build(out, work):
 
     disk = work / "disk.raw"
     _partition(disk)
-    _write_boot(disk, {"vmlinuz": tree / f"boot/vmlinuz-{release}", "initrd": initramfs}, work)
+    kernel = {"vmlinuz": tree / f"boot/vmlinuz-{release}", "initrd": initramfs}
+    _write_boot(disk, kernel | _uefi_loader(suite, work), work)
     offset = f"offset={ROOT.start},lazy_itable_init=0,lazy_journal_init=0"
     call("mkfs.ext4", "-qF", "-L", "root", "-E", offset, "-d", tree, disk, f"{len(ROOT) // MIB}M")
 
@@ -74,10 +77,23 @@ def _initramfs(suite, tree, release, work):
     return work / "initrd"
 
 
+def _uefi_loader(suite, work):
+    """systemd-boot, where firmware looks on a disk that it has no entry for. It takes syslinux's options."""
+    folder = work / "uefi"
+    (folder / "EFI/BOOT").mkdir(parents=True)
+    (folder / "loader/entries").mkdir(parents=True)
+    package = unpack(suite.download("systemd-boot-efi"), work / "systemd-boot")
+    shutil.copyfile(package / SYSTEMD_BOOT, folder / "EFI/BOOT/BOOTX64.EFI")
+    [options] = re.findall(r"(?m)^ *APPEND (.*)$", (FILES / "syslinux.cfg").read_text())
+    (folder / "loader/entries/linux.conf").write_text(f"linux /vmlinuz\ninitrd /initrd\noptions {options}\n")
+    (folder / "loader/loader.conf").write_text("default linux.conf\ntimeout 0\n")
+    return {path.name: path for path in folder.iterdir()}
+
+
 def _partition(disk):
     with disk.open("wb") as file:
         file.write(MBR_CODE.read_bytes().ljust(440, b"\0") + b"lab0\0\0")
-        for flags, kind, span in ((0x80, FAT16, BOOT), (0, LINUX, ROOT)):
+        for flags, kind, span in ((0x80, EFI_SYSTEM, BOOT), (0, LINUX, ROOT)):
             file.write(struct.pack("<B3xB3xII", flags, kind, span.start // SECTOR, len(span) // SECTOR))
         file.seek(510)
         file.write(b"\x55\xaa")
@@ -88,7 +104,7 @@ def _write_boot(disk, files, work):
     volume = work / "boot.fat"
     call("mkfs.vfat", "-C", "-F", "16", "-h", BOOT.start // SECTOR, volume, len(BOOT) // 1024)
     for name, source in (files | {"syslinux.cfg": FILES / "syslinux.cfg"}).items():
-        call("mcopy", "-i", volume, source, f"::{name}")
+        call("mcopy", "-s", "-i", volume, source, f"::{name}")
     call("syslinux", "--install", volume)
     with disk.open("r+b") as file:
         file.seek(BOOT.start)

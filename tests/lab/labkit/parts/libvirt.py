@@ -7,8 +7,9 @@ INPUTS = ()
 SUITE = "trixie"
 PACKAGES = (
     *("libvirt-daemon", "libvirt-daemon-log", "qemu-system-x86", "qemu-utils"),
-    *(f"libvirt-daemon-driver-{driver}" for driver in ("network", "qemu", "secret", "storage")),
+    *(f"libvirt-daemon-driver-{driver}" for driver in ("network", "nodedev", "qemu", "secret", "storage")),
     *("dnsmasq-base", "iproute2", "iptables", "nftables"),
+    *("ovmf", "swtpm", "swtpm-tools"),
     # For native nodes.
     *("python3", "e2fsprogs", "fdisk", "libarchive-tools"),
 )
