@@ -30,6 +30,7 @@ class Distribution:
     `repository_edits` are `sed -E` expressions for the image's repository files. They replace mirror
     lists, whose answers would lead past `--mirror`, with plain `baseurl=` lines.
     `static_containerd` is set where glibc is older than the 2.35 that containerd's usual build needs.
+    `boots_by_uefi` is set where the image has an EFI system partition too.
     `netem_packages` have tc and the running kernel's sch_netem, as words for the node's shell.
     """
 
@@ -43,6 +44,7 @@ class Distribution:
     static_containerd: bool = False
     trust_store: TrustStore = _DEBIAN_TRUST
     grub_folder: str = "/boot/grub"
+    boots_by_uefi: bool = True
     netem_packages: tuple[str, ...] = ("iproute2", "linux-image-$(uname -r)")
 
 
@@ -122,6 +124,7 @@ _ROWS = (
         static_containerd=True,
         trust_store=_RED_HAT_TRUST,
         grub_folder="/boot/grub2",
+        boots_by_uefi=False,
         netem_packages=_DNF_NETEM,
     ),
 )

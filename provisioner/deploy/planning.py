@@ -27,6 +27,7 @@ from provisioner.plan.model.request import Request
 from provisioner.plan.model.seen import SeenCluster, SeenHost, SeenPorts
 from provisioner.plan.network import faults
 from provisioner.plan.planner import make_plan
+from provisioner.session import hardware
 from provisioner.session.session import Session
 from provisioner.state import drills, hook_files
 from provisioner.state.folder import Folder
@@ -108,6 +109,10 @@ class Planner:
             ports=forwarders.survey(session.site, uuid) if spec.expose else SeenPorts(),
             servers=self._servers.of(spec, session.settings.mirror or (state.mirror if state else None)),
             mounted_files=mounts.files_of(spec),
+            hardware={
+                uri: hardware.needed_by(spec, there.hypervisor, there.site.run)
+                for uri, there in session.each_host.items()
+            },
         )
         if state is None:
             return request

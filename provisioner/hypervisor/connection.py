@@ -14,6 +14,7 @@ from provisioner.hypervisor.calls import Connections, calling, starting_daemon
 from provisioner.hypervisor.copies import Copies
 from provisioner.hypervisor.documents import Documents
 from provisioner.hypervisor.domains import Domains
+from provisioner.hypervisor.hardware.inventory import Inventory
 from provisioner.hypervisor.hotplug import Hotplug
 from provisioner.hypervisor.images import Images
 from provisioner.hypervisor.networks import Networks
@@ -48,6 +49,7 @@ class Hypervisor:
         self.copies = Copies(self._connections)
         self.documents = Documents(self._connections)
         self.hotplug = Hotplug(self._connections)
+        self.inventory = Inventory(self._connection)
         self.saved_memory = SavedMemory(self._connections)
         self.snapshots = Snapshots(self._connections)
 

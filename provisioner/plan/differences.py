@@ -10,7 +10,9 @@ from typing import Any
 from provisioner.config import ClusterSpec
 from provisioner.config.values.units import MAX_DURATION
 from provisioner.plan.images import version_fits
+from provisioner.plan.model.hardware import device_lists
 from provisioner.plan.model.records import ClusterRecord
+from provisioner.plan.nodes import Node
 from provisioner.plan.settings import edits
 
 # The keys that cannot change once a node exists.
@@ -23,8 +25,10 @@ FIXED = (
     "network.bridge",
     "network.extra_sans",
     "ssh",
+    "control_plane.firmware",
+    "control_plane.tpm",
 )
-FIXED_IN_POOL = ("extra_disks",)
+FIXED_IN_POOL = ("extra_disks", "firmware", "tpm")
 
 
 def pin(spec: ClusterSpec, record: ClusterRecord | None, deployed: ClusterSpec | None) -> ClusterSpec:
@@ -69,6 +73,20 @@ def fixed_changes(deployed: ClusterSpec, spec: ClusterSpec, node: str) -> Iterat
         if before != after:
             yield f"{key} (from {json.dumps(before)} to {json.dumps(after)})"
     yield from edits.fixed_changes(deployed, spec)
+
+
+def device_changes(deployed: ClusterSpec, spec: ClusterSpec, node: Node, *, joined: bool) -> Iterator[str]:
+    """Describe what the new list of devices asks of an existing node that it cannot do.
+
+    A device that no list has had was given to the VM by hand, and is left alone.
+    """
+    before = [each.addresses for each in device_lists(deployed) if node.name in each.nodes]
+    for now in (each for each in device_lists(spec) if node.name in each.nodes):
+        old = before[0] if before else ()
+        if lost := [each for each in node.devices if each in old and each not in now.addresses]:
+            yield f"{now.key} without {', '.join(lost)}, which {node.name} has"
+        elif now.addresses != old and (not joined or (now.addresses and not node.devices)):
+            yield f"{now.key} for {node.name}, which was made without them"
 
 
 def _lookup(document: Mapping[str, Any], key: str) -> Any:

@@ -17,6 +17,8 @@ from provisioner.session.reporter import Reporter
 
 # This matches each panic once. The report's last line has the same words, but not right after a time stamp.
 PANIC = b"] Kernel panic"
+# OVMF says the first when it finds no loader. A build that has a shell starts that instead.
+NO_LOADER = (b"No bootable option or device was found", b"UEFI Interactive Shell")
 
 
 def wait_for_ssh(shells: Shells, waiter: Waiter, report: Reporter, vms: Sequence[Vm]) -> None:
@@ -61,6 +63,12 @@ class _Consoles:
             if output and (path := self.log_of(vm.name)):
                 with contextlib.suppress(OSError), path.open("ab") as log:
                     log.write(output)
+            if any(words in output for words in NO_LOADER):
+                raise GuestError(
+                    "UEFI finds no boot loader on the node's disk",
+                    node=vm.name,
+                    hint="use `firmware: bios`, or an image that boots both by BIOS and by UEFI",
+                )
             if PANIC in output:
                 self._reset_once(vm)
 

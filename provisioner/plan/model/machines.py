@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network
 from uuid import UUID
 
+from provisioner.config.model.nodes import FirmwareName
 from provisioner.plan.model.mounts import Share
 from provisioner.plan.model.records import Accel, ClusterRecord, NodeRecord
 
@@ -38,3 +39,6 @@ class Machine:
     node: NodeRecord | None = None
     code_cache: int | None = None
     shares: tuple[Share, ...] = ()
+    firmware: FirmwareName = "bios"
+    tpm: bool = False
+    devices: tuple[str, ...] = ()

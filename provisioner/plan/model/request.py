@@ -10,6 +10,7 @@ from pathlib import Path
 from uuid import UUID
 
 from provisioner.config import ClusterSpec
+from provisioner.plan.model.hardware import HostHardware
 from provisioner.plan.model.mounts import HostFile
 from provisioner.plan.model.records import NO_LIMITS, Accel, Image, Limits, Origin, Pace, Place
 from provisioner.plan.model.seen import SeenPorts
@@ -33,6 +34,7 @@ class Request:
         limits: The most that the owner may have running.
         origin: For a clone that is not finished, the cluster that it is a copy of.
         mounted_files: By path, the sources of mounts that are files.
+        hardware: What each host has of the hardware that the spec asks for, by `Node.host`.
     """
 
     uuid: UUID
@@ -62,3 +64,4 @@ class Request:
     origin: Origin | None = None
     mounted_files: Mapping[str, HostFile] = field(default_factory=dict)
     configured: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    hardware: Mapping[str | None, HostHardware] = field(default_factory=dict)

@@ -36,3 +36,9 @@ def test_a_guest_that_panics_while_booting_is_reset_once():
 def test_commands_on_a_cluster_wait_at_its_own_pace():
     found = plan(request=replace(REQUEST, pace="slow"))
     assert Run(Mock(), Mock(), found.spec, found).guests.tuning == found.tuning != plan().tuning
+
+
+def test_a_disk_that_uefi_cannot_boot_ends_the_wait():
+    with pytest.raises(GuestError, match="UEFI finds no boot loader") as caught:
+        boot(b"BdsDxe: No bootable option or device was found.\r\n", b"login:")
+    assert "firmware: bios" in caught.value.hint
