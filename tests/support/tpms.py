@@ -43,7 +43,7 @@ class Swtpm:
         self.cut_power()
         # The paths are relative, as that of a socket holds only 107 bytes.
         self._run("socket", "--server=type=unixio,path=tpm", "--ctrl=type=unixio,path=tpm.ctrl")
-        eventually((self.state / "tpm").exists, "swtpm listens")
+        eventually((self.state / "tpm").exists, "swtpm listens", 60, 0.05)
         environment = os.environ | {"TPM2TOOLS_TCTI": "swtpm:path=tpm"}
         done = subprocess.run(["sh", "-ec", script], cwd=self.state, env=environment, capture_output=True)
         assert done.returncode == 0, done.stderr

@@ -32,7 +32,10 @@ def verify(guests: Guests, spec: ClusterSpec, vms: Sequence[Vm], *, new: bool = 
     found = guests.on_each(asked, lambda shell, vm: _fault(guests, shell, vm, new=new))
     if faults := {vm.name: fault for vm in asked if (fault := found[vm])}:
         remedy = f"run `provisioner replace {spec.name} {' '.join(faults)}`"
-        if new:
+        if guests.folder.rotation.exists():
+            # No node can be replaced in the middle of a rotation, but that goes on without a VM that is gone.
+            remedy = f"remove the VM with virsh, finish the rotation of the CAs, and {remedy}"
+        elif new:
             remedy += f", or `provisioner cleanup {spec.name}` if the cluster has never been Ready"
         raise ConflictError(
             "; ".join(faults.values()), hint=f"put back what was lost from a copy, or {remedy}"

@@ -146,6 +146,14 @@ def test_it_is_the_tpm_that_refuses_and_not_just_the_program(cluster, node, tmp_
     assert list(node.memory.iterdir()) == []
 
 
+def test_in_an_unfinished_rotation_the_remedy_is_one_that_works_then(cluster, node, tmp_path):
+    node.boot_with(Swtpm(tmp_path / "other"))
+    cluster.folder.rotation.mkdir()
+    with pytest.raises(ConflictError) as refusal:
+        cluster.verify()
+    assert "finish the rotation of the CAs, and run `provisioner replace" in refusal.value.hint
+
+
 def test_to_name_the_pinned_key_is_no_proof(cluster, node, monkeypatch):
     said = node.run_program("answer", node.sent[0])
     monkeypatch.setattr(node, "feed", lambda *_: said)
