@@ -1,4 +1,4 @@
-"""Checks of the attested join, on a Ready cluster of emulated guests. They need root, as swtpm's state does."""
+"""Checks of the attested join, on a Ready cluster of emulated guests. Moving a TPM takes root."""
 
 import base64
 import json

@@ -88,7 +88,7 @@ def test_the_names_in_json_are_those_of_the_first_release():
         " control-plane join pod-network shrink resize ready addons after-deploy"
     )
     assert [each.name for each in PHASES if not each.extra] == released.split()
-    assert {each.name for each in PHASES} == {*released.split(), "reconfigure", "settings"}
+    assert {each.name for each in PHASES} == {*released.split(), "attest", "reconfigure", "settings"}
 
 
 def test_an_error_in_the_test_for_work_names_the_phase(run):
