@@ -10,6 +10,7 @@ pytest.register_assert_rewrite(
     "tests.e2e.supplied",
     "tests.e2e.consoles",
     "tests.e2e.credentials",
+    "tests.e2e.partitions",
     "tests.e2e.writer",
     "tests.host.clusters",
 )

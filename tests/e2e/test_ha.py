@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from tests.e2e.partitions import check_partition
 from tests.e2e.writer import writing
 from tests.support.programs import eventually, virsh
 
@@ -57,6 +58,12 @@ def test_no_acknowledged_write_is_lost_with(ha, victim, figure):
     ha.cli("start", ha.name)
     status = ha.status()
     assert (status["state"], status["tolerates"]) == ("ready", 1), status["notes"]
+
+
+def test_no_acknowledged_write_is_lost_in_a_partition(ha, figure):
+    node = ha.status()["api_holder"]
+    gap = check_partition(ha, node, "--node", node)
+    figure(f"with the holder of the API address cut off, the longest gap between writes was {gap:.1f} s")
 
 
 @pytest.mark.long
