@@ -30,6 +30,7 @@ from provisioner.operations import status as listing
 from provisioner.operations.doctor import examine
 from provisioner.operations.usage import Capacity, Usage
 from provisioner.plan.cluster import Plan
+from provisioner.plan.hardware import devices, saving
 from provisioner.plan.model.records import Image
 from provisioner.plan.model.seen import SeenCluster, SeenHost
 from provisioner.session.hosts import Link
@@ -151,7 +152,7 @@ class Host:
             RefusedError: `deploy` would refuse one of the specs.
             CapacityError: The clusters do not all fit on the host.
         """
-        loaded, plans = _specs(specs), list[Plan]()
+        loaded, plans = _specs(specs, suspend=suspend), list[Plan]()
         if len(loaded) == 1:
             return [self.plan(loaded[0], overcommit=overcommit, on_event=on_event, timeout=timeout)]
         for spec in loaded:
@@ -229,6 +230,7 @@ class Host:
 
         Raises:
             ConfigError: A file is not valid, or two clusters have one name.
+            RefusedError: Two clusters list one PCI device, or one that has such a device is to be suspended.
         """
         self._check_open()
 
@@ -237,7 +239,7 @@ class Host:
                 return Deployment(spec.name, found, False, (), None)
             return runner.deploy(session, spec, Options(overcommit, yes))
 
-        builds = {spec.name: partial(build, spec=spec) for spec in _specs(specs)}
+        builds = {spec.name: partial(build, spec=spec) for spec in _specs(specs, suspend=suspend)}
         return Batch(self.settings, parallel, suspend, on_event, timeout, cancel or threading.Event()).run(
             builds
         )
@@ -278,7 +280,8 @@ class Host:
             ConfigError: A name is not valid, or is given twice.
             ConflictError: Another cluster has one of the names, or the source is another user's.
             CapacityError: The pool lacks the space for all the clones.
-            RefusedError: The source is not running, is on a bridge, or is in the middle of a change.
+            RefusedError: The source is not running, is on a bridge, has PCI devices, or is in the middle
+                of a change.
         """
         with self._session(source.lower(), on_event, timeout, cancel) as session:
             orders = clone.prepare(
@@ -514,12 +517,15 @@ def _spec(given: object) -> ClusterSpec:
     return given
 
 
-def _specs(given: Sequence[SpecOrFile]) -> list[ClusterSpec]:
+def _specs(given: Sequence[SpecOrFile], *, suspend: bool) -> list[ClusterSpec]:
     """One spec or path stands for a list of one."""
     specs = [
         _spec(each) for each in ([given] if isinstance(given, ClusterSpec | str | os.PathLike) else given)
     ]
     refuse_repeated_clusters(spec.name for spec in specs)
+    devices.refuse_sharing(specs)
+    if suspend:
+        saving.refuse_suspending_later(specs)
     return specs
 
 

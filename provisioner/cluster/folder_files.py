@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from provisioner.cluster import stored
-from provisioner.cluster.remote.vms import Vm, vms_of
-from provisioner.cluster.remote.vms import vm_of
+from provisioner.cluster.remote.vms import Vm, vm_of, vms_of
 from provisioner.guest import kubeadm, login_files, variables
 from provisioner.plan.cluster import Plan
 from provisioner.plan.model.records import ClusterRecord, Role

@@ -10,6 +10,7 @@ from packaging.version import Version
 
 from provisioner.errors import HypervisorError, RefusedError
 from provisioner.host.checks import virtiofs
+from provisioner.plan.hardware import saving
 from provisioner.plan.model.seen import Power, SeenCluster, SeenNode
 from provisioner.session.session import Session
 
@@ -35,7 +36,8 @@ def space_needed(nodes: Sequence[SeenNode]) -> int:
 
 
 def refuse_unsavable(session: Session, nodes: Sequence[SeenNode], instead: str) -> None:
-    """Refuse, before any node is paused, if libvirt cannot save the memory of one that shares a folder."""
+    """Refuse, before any node is paused, if libvirt cannot save the memory of one of them."""
+    saving.refuse_saving_devices(nodes, instead)
     sharing = [node for node in nodes if node.shares and node.power is not Power.OFF]
     for uri in dict.fromkeys(node.host for node in sharing):
         there = session.on(uri)

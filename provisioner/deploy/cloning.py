@@ -13,6 +13,7 @@ from provisioner.guest import rekeying
 from provisioner.hypervisor.resume_guard import resume_guard
 from provisioner.hypervisor.snapshots import sizes_in
 from provisioner.hypervisor.storage import Pool
+from provisioner.plan.hardware import saving
 from provisioner.plan.model.records import Origin
 from provisioner.plan.model.seen import SeenCluster, SeenNode
 from provisioner.session import locks
@@ -25,13 +26,14 @@ def origin_of(session: Session, source: SeenCluster) -> Origin:
     """Describe a cluster that can be cloned now, and refuse any other."""
     record = source.record
     locks.require_owner(session.site, record)
-    state, _ = stored.deployment(source)
+    state, spec = stored.deployment(source)
     stored.refuse_unfinished(source)
     if record.segment or record.hosts:
         raise RefusedError(
             "a cluster on a bridge or on several hosts cannot be cloned, as a clone gets a subnet of its own",
             hint="prepare the source on one host, without network.bridge",
         )
+    saving.refuse_cloning(spec)
     unlike = any(node.record.kubernetes != record.kubernetes for node in source.nodes)
     if state.changing or unlike or state.joined != {node.record.name for node in source.nodes}:
         raise RefusedError(

@@ -9,10 +9,12 @@ from uuid import UUID
 
 import libvirt
 
+from provisioner.config.values.pci import address_parts
 from provisioner.errors import ConflictError, HypervisorError
 from provisioner.hypervisor import metadata
 from provisioner.hypervisor.calls import Connections, calling, render, unless_gone
 from provisioner.hypervisor.console import Console
+from provisioner.hypervisor.hardware import pci
 from provisioner.plan.model import names
 from provisioner.plan.model.machines import Machine
 from provisioner.plan.model.mounts import TAG_PREFIX, Share
@@ -26,6 +28,9 @@ _UNDEFINE_ALL = (
     | libvirt.VIR_DOMAIN_UNDEFINE_CHECKPOINTS_METADATA
     | libvirt.VIR_DOMAIN_UNDEFINE_NVRAM
 )
+# libvirt deletes a TPM's state by itself, unless someone has marked it as persistent. From 8.9 on, this flag
+# deletes that too. The bindings may be older than the daemon, and lack its name.
+_UNDEFINE_TPM, _UNDEFINE_TPM_SINCE = 1 << 5, 8_009_000
 _POWER = {
     libvirt.VIR_DOMAIN_SHUTOFF: Power.OFF,
     libvirt.VIR_DOMAIN_PAUSED: Power.PAUSED,
@@ -41,6 +46,7 @@ def domain_xml(machine: Machine) -> str:
         mac=names.mac(machine.address),
         metadata=machine.cluster and metadata.to_xml(machine.cluster, machine.node),
         targets=[_disk_target(index) for index in range(len(machine.disks) + 1)],
+        devices=[address_parts(address) for address in machine.devices],
     )
 
 
@@ -103,10 +109,12 @@ class Domains:
             Deadline().retry(lambda: self._get(lock).destroy(), libvirt.libvirtError, tries=2)
 
     def remove(self, uuid: UUID) -> None:
+        """Remove the VM with its saved memory, its NVRAM and its TPM's state. Its disks stay."""
         self.kill(uuid)
         with calling("remove a VM"):
             if domain := unless_gone(self._get, uuid):
-                unless_gone(domain.undefineFlags, _UNDEFINE_ALL)
+                knows_tpm = self._connections.for_vm(uuid).getLibVersion() >= _UNDEFINE_TPM_SINCE
+                unless_gone(domain.undefineFlags, _UNDEFINE_ALL | _UNDEFINE_TPM * knows_tpm)
 
     def set_records(self, uuid: UUID, cluster: ClusterRecord, node: NodeRecord) -> None:
         with calling(f"update the metadata of {node.name}"):
@@ -249,6 +257,10 @@ def _describe(domain: libvirt.virDomain) -> SeenDomain:
     cpus, memory = int(root.findtext("vcpu", "1")), int(root.findtext("memory", "0")) << 10
     files = tuple(source.attrib["file"] for source in root.iterfind("devices/disk//source[@file]"))
     cluster, node = metadata.from_xml(root)
+    devices, nvram = pci.taken_by(root), root.find("os/nvram")
+    is_uefi = (
+        root.find("os[@firmware='efi']") is not None or root.find("os/loader[@type='pflash']") is not None
+    )
     # A copy that someone made of a node has our metadata but another UUID, and is not ours.
     if cluster and node and uuid == names.vm_uuid(cluster.uuid, node.name):
         return SeenNode(
@@ -264,8 +276,12 @@ def _describe(domain: libvirt.virDomain) -> SeenDomain:
             autostart=bool(domain.autostart()),
             suspended=power is Power.OFF and bool(domain.hasManagedSaveImage()),
             shares=tuple(sorted(_shares(root))),
+            devices=devices,
+            firmware="uefi" if is_uefi else "bios",
+            nvram_format=None if nvram is None else nvram.get("format", "raw"),
+            tpm=root.find("devices/tpm") is not None,
         )
-    return SeenDomain(name, uuid, power, cpus, memory, files=files)
+    return SeenDomain(name, uuid, power, cpus, memory, files=files, devices=devices)
 
 
 def _shares(root: ET.Element) -> dict[Share, ET.Element]:

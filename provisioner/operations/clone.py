@@ -14,6 +14,7 @@ from provisioner.deploy.options import Options
 from provisioner.deploy.runner import Deployment
 from provisioner.errors import CapacityError, ConfigError, ConflictError
 from provisioner.plan import capacity, differences
+from provisioner.plan.hardware import saving
 from provisioner.plan.model.seen import SeenCluster
 from provisioner.session import locks
 from provisioner.session.session import Session
@@ -52,6 +53,7 @@ def prepare(
         _check_space(session, source, len(new))
         if any(node.shares for node in source.nodes):
             session.report.warn("a clone mounts the same folders of the host as its source")
+        session.report.warn(*saving.clone_warnings(source.nodes))
         state, spec = stored.deployment(source)
         spec = _without_addresses(session, differences.as_recorded(spec, source.record))
         options = _options(spec, replace(state, origin=origin), overcommit)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import closing
 
 from packaging.version import Version
@@ -9,12 +10,14 @@ from packaging.version import Version
 from provisioner.config.values.urls import ssh_host
 from provisioner.errors import HypervisorError, RefusedError
 from provisioner.host import libvirt_daemons
+from provisioner.host.checks import hardware as hardware_checks
 from provisioner.host.checks import ipv6
 from provisioner.host.checks.local import local_findings
 from provisioner.host.findings import Finding
 from provisioner.host.settings import Settings
 from provisioner.hypervisor import Hypervisor
 from provisioner.plan import capacity
+from provisioner.session import hardware
 from provisioner.session.hosts import Link
 
 OLDEST_LIBVIRT = Version("8.0")
@@ -29,6 +32,7 @@ def examine(settings: Settings) -> list[Finding]:
             version = link.hypervisor.version()
             found = [_version(link.hypervisor), _qemu(link, settings), _memory(link.hypervisor)]
             found.append(ipv6.finding(link.site.run))
+            found += _hardware(link)
     except (RefusedError, HypervisorError) as error:
         found = [Finding("libvirt", "error", error.cause, error.hint)]
     if ssh_host(settings.connect):
@@ -58,6 +62,18 @@ def _qemu(link: Link, settings: Settings) -> Finding:
     daemon = libvirt_daemons.qemu_daemon(link.site.run)
     remedy = f"load kvm_intel or kvm_amd and restart {daemon}, or pass --accel tcg"
     return Finding("QEMU", "error" if settings.accel == "kvm" else "warning", "libvirt offers no KVM", remedy)
+
+
+def _hardware(link: Link) -> Iterator[Finding]:
+    """Most clusters need none of this, so a call that fails is only a warning."""
+    for check, look, findings in (
+        ("UEFI and TPM", hardware.features, hardware_checks.features),
+        (hardware_checks.PASSTHROUGH, hardware.devices, hardware_checks.passthrough),
+    ):
+        try:
+            yield from findings(look(link.hypervisor, link.site.run))
+        except HypervisorError as error:
+            yield Finding(check, "warning", error.cause, error.hint)
 
 
 def _memory(hypervisor: Hypervisor) -> Finding:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import contextlib
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from uuid import uuid4
+
+from packaging.version import Version
 
 from provisioner.clock import now
 from provisioner.cluster import clocks, folder_files, networks, power, stored, suspension
@@ -24,6 +26,7 @@ from provisioner.errors import (
 from provisioner.hypervisor.resume_guard import resume_guard
 from provisioner.hypervisor.snapshots import sizes_in
 from provisioner.plan import capacity
+from provisioner.plan.hardware import saving
 from provisioner.plan.model import names
 from provisioner.plan.model.records import SnapshotPart
 from provisioner.plan.model.seen import Power, SeenCluster, SeenNode
@@ -107,9 +110,11 @@ def create(session: Session, name: str, label: str, *, overwrite: bool) -> Snaps
             raise ConflictError(
                 f"the label {label} is in use", hint=f"pass --replace, or take another; {_listed(existing)}"
             )
-        suspension.refuse_unsavable(
-            session, cluster.nodes, f"after `provisioner stop {name}`, a snapshot holds the disks alone"
-        )
+        instead = f"after `provisioner stop {name}`, a snapshot holds the disks alone"
+        for nodes, libvirt in _by_host(session, cluster.nodes):
+            saving.refuse_snapshot(nodes, libvirt, instead)
+        suspension.refuse_unsavable(session, cluster.nodes, instead)
+        session.report.warn(*saving.snapshot_warnings(cluster.nodes))
         if any(node.shares for node in cluster.nodes):
             session.report.warn("a snapshot does not hold the host's mounted folders")
         for uri in dict.fromkeys(node.host for node in cluster.nodes):
@@ -187,10 +192,19 @@ def delete(session: Session, name: str, label: str) -> None:
             raise _unknown(label, every)
         if saved.restoring(folder) == label:
             stored.refuse_unfinished(cluster)
+        holding = [node for node in cluster.nodes if node.record.name in every[label].parts]
+        for nodes, libvirt in _by_host(session, holding):
+            saving.refuse_deleting_snapshot(nodes, libvirt)
         with session.report.phase("snapshot"):
             # What a killed `--replace` has left goes first, or it could take this one's place.
             for part in (_other_name(every[label].first), every[label].first):
                 _remove(session, cluster, folder if held.lock else None, part)
+
+
+def _by_host(session: Session, nodes: Sequence[SeenNode]) -> Iterator[tuple[list[SeenNode], Version]]:
+    """Each host's nodes, with the version of its libvirt."""
+    for uri in dict.fromkeys(node.host for node in nodes):
+        yield [node for node in nodes if node.host == uri], session.on(uri).hypervisor.version()
 
 
 def _as_restored(node: SeenNode, part: SnapshotPart) -> SeenNode:

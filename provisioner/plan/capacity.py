@@ -21,6 +21,8 @@ class Sized(Protocol):
     def memory(self) -> int: ...
     @property
     def host(self) -> str | None: ...
+    @property
+    def devices(self) -> tuple[str, ...]: ...
 
 
 def gib(size: int) -> str:
@@ -46,6 +48,7 @@ def _check_one(host: SeenHost, starting: Sequence[Sized], uri: str | None, overc
     where = f"on {uri}, " if uri else ""
     if not starting:
         return []
+    _refuse_pinning_all(host, starting, where)
     warnings = []
     needed, left = sum(vm.memory for vm in starting), memory_left(host)
     if needed > left:
@@ -60,6 +63,18 @@ def _check_one(host: SeenHost, starting: Sequence[Sized], uri: str | None, overc
     if cpus > host.cpus:
         warnings.append(f"{where}{cpus} virtual CPUs will share the host's {host.cpus}")
     return warnings
+
+
+def _refuse_pinning_all(host: SeenHost, starting: Sequence[Sized], where: str) -> None:
+    """A VM with a PCI device takes all its memory at once, and none of that can be swapped or shared."""
+    needed = sum(vm.memory for vm in starting if vm.devices)
+    pinned = sum(domain.memory for domain in host.domains if domain.devices and domain.power is not Power.OFF)
+    if needed > (left := max(0, host.memory - HOST_RESERVE - pinned)):
+        raise CapacityError(
+            f"{where}the nodes with PCI devices would pin {gib(needed)} of memory, and only {gib(left)} of "
+            f"the host's {gib(host.memory)} can still be pinned",
+            hint="ask for less, or stop another VM that has a PCI device; --overcommit cannot help",
+        )
 
 
 def check_code_caches(host: SeenHost, emulated: Sequence[tuple[Sized, int | None]]) -> list[str]:

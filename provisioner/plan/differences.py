@@ -80,13 +80,12 @@ def device_changes(deployed: ClusterSpec, spec: ClusterSpec, node: Node, *, join
 
     A device that no list has had was given to the VM by hand, and is left alone.
     """
-    before = [each.addresses for each in device_lists(deployed) if node.name in each.nodes]
-    for now in (each for each in device_lists(spec) if node.name in each.nodes):
-        old = before[0] if before else ()
-        if lost := [each for each in node.devices if each in old and each not in now.addresses]:
-            yield f"{now.key} without {', '.join(lost)}, which {node.name} has"
-        elif now.addresses != old and (not joined or (now.addresses and not node.devices)):
-            yield f"{now.key} for {node.name}, which was made without them"
+    lists = ([each for each in device_lists(one) if node.name in each.nodes] for one in (deployed, spec))
+    for old, new in zip(*lists, strict=False):
+        if lost := [each for each in node.devices if each in old.addresses and each not in new.addresses]:
+            yield f"{new.key} without {', '.join(lost)}, which {node.name} has"
+        elif new.addresses and new != old and not (joined and node.devices):
+            yield f"{new.key} for {node.name}, which was made without them"
 
 
 def _lookup(document: Mapping[str, Any], key: str) -> Any:

@@ -150,6 +150,7 @@ def _outdated(
     def reasons(node: Node, seen: SeenNode) -> Iterator[str]:
         if request.deployed:
             yield from differences.fixed_changes(request.deployed, spec, node.name)
+            yield from differences.device_changes(request.deployed, spec, node, joined=node.name in joined)
             if node.name not in joined and (
                 reconfiguring.changed_parts(spec, node.name, request)
                 or request.deployed.kubeadm != spec.kubeadm
@@ -169,10 +170,12 @@ def _outdated(
 
     found = {name: list(reasons(node, node.seen)) for name, node in wanted.items() if node.seen}
     if obstacles := [reason for name in found if name in joined for reason in found[name]]:
+        in_pools = all(reason.startswith("workers.") for reason in obstacles)
+        renaming = "give the pool a new name, so that new nodes take its place, " if in_pools else ""
         raise RefusedError(
             f"a deployed cluster cannot take this change: {'; '.join(dict.fromkeys(obstacles))}",
             hint=f"put the old values back (see {record.folder / 'cluster.yml'}), "
-            f"or run `provisioner cleanup {spec.name}` and deploy again",
+            f"{renaming}or run `provisioner cleanup {spec.name}` and deploy again",
         )
     return frozenset(name for name in found if found[name])
 

@@ -165,6 +165,7 @@ def plan_nodes(
             address6=Addresses.of(cluster).node6(slot),
             firmware=group.firmware,
             tpm=group.tpm,
+            devices=vms[name].devices if name in vms else (),
         )
 
     return tuple(node(group, name) for group in groups for name in group.names)

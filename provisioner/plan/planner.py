@@ -12,6 +12,7 @@ from provisioner.errors import ConflictError, RefusedError
 from provisioner.plan import demand, differences, versions
 from provisioner.plan.change_list import changes_of
 from provisioner.plan.cluster import Plan
+from provisioner.plan.hardware import devices, features
 from provisioner.plan.membership import plan_membership
 from provisioner.plan.model import names
 from provisioner.plan.model.records import ClusterRecord, Pace, Role
@@ -43,7 +44,8 @@ def make_plan(spec: ClusterSpec, host: SeenHost, request: Request) -> Plan:
     network = spec.network.model_copy(update=chosen)
     spec = spec.model_copy(update={"kubernetes": record.kubernetes, "network": network})
 
-    membership = plan_membership(spec, record, existing, request)
+    membership, of_devices = devices.deal(spec, plan_membership(spec, record, existing, request), request)
+    features.refuse_lacking(spec, membership.nodes, request)
     for one in host.everywhere.values():
         _refuse_taken_names(record, membership.nodes, one)
     resting = frozenset(
@@ -81,6 +83,7 @@ def make_plan(spec: ClusterSpec, host: SeenHost, request: Request) -> Plan:
         reconfiguring=reconfiguring.plan_reconfiguration(spec, awake, settings, request),
     )
     warnings = (
+        *of_devices,
         *demand.check([plan], host, request.free_space, request.limits, overcommit=request.overcommit),
         *overlaps.warnings(spec, record.cidr, host, request, deployed=bool(existing)),
         *dual_stack.warnings(record, host),

@@ -10,13 +10,14 @@ from provisioner.host import facts, pci_use
 from provisioner.host.checks import hardware
 from provisioner.hypervisor import Hypervisor
 from provisioner.plan.model.hardware import VFIO_DRIVER, Feature, HostHardware, PciDevice
+from provisioner.plan.settings import wanted
 
 _UNKNOWN_USE = "a purpose that cannot be told without `find`, `lsblk` and `ip`"
 
 
 def needed_by(spec: ClusterSpec, hypervisor: Hypervisor, run: facts.Run) -> HostHardware:
     """Look only at what the spec asks for, so that other clusters need no further call or daemon."""
-    groups = [group for group in (spec.control_plane, *spec.workers) if group.count]
+    groups = [group for _, group in wanted.groups(spec) if group.count]
     found = devices(hypervisor, run) if any(group.devices for group in groups) else HostHardware()
     if any(group.tpm or group.firmware == "uefi" for group in groups):
         return replace(found, lacking=features(hypervisor, run).lacking)

@@ -30,7 +30,7 @@ MAX_EXTRA_DISKS = 16
 
 
 def faults_of(spec: ClusterKeys) -> Iterator[Fault]:
-    of_nodes = (_dedicated, _zones, _room_for_nodes, _node_names, _pools, _host_names)
+    of_nodes = (_dedicated, _zones, _room_for_nodes, _node_names, _pools, _devices, _host_names)
     for rule in (_image_checksum, _overlaps, _dual_stack, *of_nodes, _access, _extras):
         yield from rule(spec)
 
@@ -163,6 +163,21 @@ def _pools(spec: ClusterKeys) -> Iterator[Fault]:
             if (taint.key, taint.effect) in seen:
                 yield Fault((*path, "taints", position), "repeats a taint's key and effect")
             seen.add((taint.key, taint.effect))
+
+
+def _devices(spec: ClusterKeys) -> Iterator[Fault]:
+    """Each of several hosts has the listed devices, so there may be more nodes than addresses."""
+    hosts, owners = len({zone.uri for zone in spec.zones}) or 1, dict[str, str]()
+    for path, group in ((path, group) for path, group in _groups(spec) if group.count and group.devices):
+        if len(group.devices) * hosts < group.count:
+            rule = f"has too few devices for {group.count} nodes: each node needs one of its own"
+            yield Fault((*path, "devices"), rule, ((*path, "count"), ("zones",)))
+        if shared := next((address for address in group.devices if address in owners), None):
+            yield Fault(
+                (*path, "devices"), f"lists {shared}, as {owners[shared]} does; a device goes to one node"
+            )
+        name = f"the pool {group.name}" if isinstance(group, WorkerPool) else "control_plane"
+        owners |= dict.fromkeys(group.devices, name)
 
 
 def _host_names(spec: ClusterKeys) -> Iterator[Fault]:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import io
 from dataclasses import replace
 
+from provisioner.cluster import removal
 from provisioner.deploy import disks
 from provisioner.deploy.phase import Changes, Phase
 from provisioner.deploy.run import Run
-from provisioner.errors import ConfigError
+from provisioner.errors import ConfigError, ConflictError
 from provisioner.guest import rekeying, seed
 from provisioner.hypervisor.storage import Pool
 from provisioner.plan import capacity, versions
@@ -36,6 +37,7 @@ def define(run: Run) -> Changes:
             pins.forget(run.folder, node.name)
             hypervisor.place(node.uuid, run.session.on(node.host).hypervisor)
             hypervisor.domains.define(_machine(run, pools[node.host], node))
+            _give_way(run, node)
         else:
             if (node.seen.cluster, node.seen.record.zone) != (record, node.zone):
                 hypervisor.domains.set_records(node.uuid, record, replace(node.seen.record, zone=node.zone))
@@ -46,6 +48,18 @@ def define(run: Run) -> Changes:
                 disks.set_size(hypervisor.domains, pools[node.host], node)
         if hypervisor.domains.set_autostart(node.uuid, plan.spec.autostart):
             yield Change("update", "autostart", node.vm)
+
+
+def _give_way(run: Run, node: Node) -> None:
+    """Remove the new VM if another has taken one of its PCI devices since the plan. libvirt allows that."""
+    users = run.session.on(node.host).hypervisor.inventory.users() if node.devices else ()
+    if rival := next((u for u in users if u.address in node.devices and u.uuid != node.uuid), None):
+        removal.remove_node(run.session, run.plan.record, node.name)
+        raise ConflictError(
+            f"the VM {rival.vm} has just taken the PCI device {rival.address}",
+            node=node.name,
+            hint="choose another device, and deploy again",
+        )
 
 
 def _new_disks(run: Run, pool: Pool, node: Node) -> str:
@@ -96,6 +110,9 @@ def _machine(run: Run, pool: Pool, node: Node) -> Machine:
         ),
         code_cache=run.plan.tuning.code_caches.get(node.role),
         shares=run.plan.settings[node.name].shares,
+        firmware=node.firmware,
+        tpm=node.tpm,
+        devices=node.devices,
     )
 
 

@@ -28,7 +28,7 @@ def remedy(run: facts.Run, feature: Feature) -> str:
     families = re.findall(r"\w+", " ".join(re.findall(r"(?m)^ID(?:_LIKE)?=(.*)$", release)))
     for install, packages in (_PACKAGES[family] for family in families if family in _PACKAGES):
         return f"run `sudo {install} {packages[feature]}` on libvirt's host"
-    return f"install {_FEATURES[feature][1]} on libvirt's host; Debian calls it {_PACKAGES['debian'][1][feature]}"
+    return f"install {_FEATURES[feature][1]} on libvirt's host, from its distribution's packages"
 
 
 def features(hardware: HostHardware) -> Iterator[Finding]:

@@ -10,6 +10,7 @@ from functools import cached_property
 from ipaddress import IPv4Address, IPv4Network, IPv6Network
 from uuid import UUID
 
+from provisioner.config.model.nodes import FirmwareName
 from provisioner.plan.model.layout import Layout
 from provisioner.plan.model.mounts import Share
 from provisioner.plan.model.records import ClusterRecord, NodeRecord, Role
@@ -50,6 +51,7 @@ class SeenDomain:
     cpus: int
     memory: int
     files: tuple[str, ...] = field(default=(), kw_only=True)
+    devices: tuple[str, ...] = field(default=(), kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class SeenNode(SeenDomain):
     """A VM that is a cluster's node.
 
     `host` is a URI, or None on the host that the command connects to. A node is `suspended` if it is off, and
-    its memory is saved.
+    its memory is saved. `nvram_format` is None without UEFI, and before libvirt 9.2 also while the VM is off.
     """
 
     cluster: ClusterRecord
@@ -67,6 +69,9 @@ class SeenNode(SeenDomain):
     autostart: bool = False
     suspended: bool = False
     shares: tuple[Share, ...] = ()
+    firmware: FirmwareName = "bios"
+    nvram_format: str | None = None
+    tpm: bool = False
 
     @property
     def reachable(self) -> bool:

@@ -48,6 +48,8 @@ MACHINES = {
     "builder": replace(VM, name="builder", accel="tcg", cluster=None, node=None),
     "extra-disks": replace(VM, disks=(*VM.disks, "/p/cp1-1.qcow2", "/p/cp1-2.qcow2")),
     "shares": replace(VM, shares=(Share("provisioner-0f", "/home/ana/a <b> & 'c' \"{{ 7*7 }}\""),)),
+    "uefi-tpm": replace(VM, firmware="uefi", tpm=True),
+    "devices": replace(VM, devices=("0000:01:00.0", "0000:01:00.1", "10000:af:1f.7")),
     "hostile": replace(
         VM,
         disks=("/p/a <b> & 'c' \"{{ 7*7 }}\".qcow2",),

@@ -1,0 +1,1 @@
+"""Decisions about firmware, TPMs and PCI devices."""
