@@ -255,3 +255,10 @@ def test_bad_input_changes_nothing(site):
     site.switch_off(*NODES)
     assert "no node is running" in site.cli("partition", "c0", "--node", "cp1", status=2).stderr
     assert site.is_clean()
+
+
+def test_no_node_is_added_under_a_loss(site):
+    site.cli("degrade", "c0", "--loss", "1%")
+    site.folder.spec.write_text("name: c0\nworkers: 3\n")
+    error = site.cli("plan", "--name", "c0", "--overcommit", status=2).stderr
+    assert "worker3 cannot be added, replaced or removed while the links of cp1" in error
