@@ -43,6 +43,7 @@ addons: [essentials]
 #   cidr: auto                # a free /24, or a subnet such as 192.168.150.0/24
 #   pods: 10.244.0.0/16
 #   services: 10.96.0.0/12
+#   ip_family: ipv4           # dual adds IPv6
 #   cni: builtin              # or flannel, calico, cilium, none
 
 # hooks: {{after_deploy: []}}   # playbooks of your own
