@@ -16,6 +16,7 @@ from provisioner.errors import ConfigError, ConflictError, RefusedError
 from provisioner.guest.playbooks import ansible
 from provisioner.guest.playbooks.recipe import recipe_version
 from provisioner.host import forwarders
+from provisioner.host.checks import ipv6
 from provisioner.host.servers import Servers
 from provisioner.images import sources
 from provisioner.plan import demand, differences
@@ -54,6 +55,8 @@ class Planner:
         self.options = replace(self.options, folder=plan.record.folder)
         self._session.site.check_forwarding()
         bridging.check(self._session, plan)
+        if plan.record.ipv6 and not (plan.seen and plan.seen.network and plan.seen.network.active):
+            ipv6.require_usable(self._session.site.run)
         mounts.check_folders(self._session, plan)
         return plan
 

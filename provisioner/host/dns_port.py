@@ -10,7 +10,7 @@ from provisioner.host.findings import Finding
 from provisioner.plan.model.names import BRIDGE_PREFIX
 
 CHECK = "DNS port"
-# ss writes * for a socket of both families. One of IPv6 alone, [::], is in nobody's way.
+# ss writes * for a socket of both families. One of IPv6 alone, [::], leaves the nodes' name server alone.
 _EVERY_ADDRESS = re.compile(r"^(?:\S+\s+){3}(?:0\.0\.0\.0|\*):53\s.*", re.MULTILINE)
 # Only root sees another user's process. Everyone sees its service.
 _PROGRAM = re.compile(r'users:\(\("([^"]+)"|cgroup:\S*/([\w@.-]+)\.service')

@@ -10,10 +10,10 @@ import pytest
 
 from provisioner import DeadlineError, GuestError
 from provisioner.cluster.health import expiry, kubelets, leaders, ready
-from provisioner.cluster.health.evidence import Leases
+from provisioner.cluster.health.evidence import DnsProbe, Leases
 from provisioner.cluster.remote.vms import vms_of
-from provisioner.guest import balancer, kubeadm
-from provisioner.kube import serving
+from provisioner.guest import balancer, kubeadm, probes
+from provisioner.kube import coredns, serving
 from provisioner.kube.etcd import EtcdMember
 from provisioner.kube.https import ApiError
 from provisioner.state.folder import Folder
@@ -28,6 +28,7 @@ class Cluster:
         self.ticks, self.deleted, self.asked, self.slow_dns = itertools.count(1), [], [], 0
         self.looks, self.unready, self.said = 0, False, []
         self.answering, self.leaders_asked = set(), []
+        self.addresses = ["fd00:1::10", "fd00:1::11"]
 
     def leases(self, namespace):
         def lease(name):
@@ -47,6 +48,7 @@ class Cluster:
         status = {
             "conditions": [{"type": "Ready", "status": self.condition}],
             "nodeInfo": {"bootID": self.boot},
+            "addresses": [{"address": address} for address in self.addresses],
         }
         return {"cp1": {"status": status}, "worker1": {"status": status}}
 
@@ -195,3 +197,28 @@ def test_a_holder_that_does_not_lead_is_asked_once_and_is_never_taken_for_a_lead
     with pytest.raises(DeadlineError, match="no kube-scheduler is leading"):
         cluster.wait(seconds=1)
     assert (cluster.looks > 2, len(cluster.leaders_asked)) == (True, 1)
+
+
+DUAL = {"ip_family": "dual", "cidr6": "fd00:1::/64", "services6": "fd00:3::/112"}
+
+
+def test_a_dual_stack_cluster_is_ready_only_with_its_ipv6_addresses(monkeypatch):
+    cluster, given, silent = Cluster(), [], set()
+    monkeypatch.setattr(coredns, "add_address", lambda _, address: not given.append(str(address)))
+    monkeypatch.setattr(probes, "greets", lambda _, address, __: str(address) not in silent)
+    cluster.wait(network=DUAL, seconds=60)
+    assert given == ["fd00:3::a"]
+    silent.add("fd00:1::11")
+    with pytest.raises(DeadlineError, match="the host does not reach it at fd00:1::11"):
+        cluster.wait(network=DUAL)
+    cluster.addresses.remove("fd00:1::10")
+    with pytest.raises(DeadlineError, match="its Node lacks the address fd00:1::10"):
+        cluster.wait(network=DUAL)
+
+
+def test_a_dual_stack_clusters_dns_is_asked_in_both_families(monkeypatch):
+    found, asked = plan(network=DUAL), []
+    monkeypatch.setattr(probes, "ask_dns", lambda _, server, *__: asked.append(str(server)) or "boot")
+    shells = SimpleNamespace(each=lambda vms, call: {vm: call(None) for vm in vms})
+    assert DnsProbe(shells, found.spec, vms_of(found.nodes), 1).ask() == {}
+    assert asked == ["10.96.0.10", "fd00:3::a"]
