@@ -582,7 +582,8 @@ class Cluster:
 
         Raises:
             CapacityError: The host's disk lacks the space.
-            RefusedError: A deploy or a restore has not finished.
+            RefusedError: A deploy or a restore has not finished, or a node's memory cannot be saved, as with
+                a PCI device.
         """
         with self._session(on_event, timeout, cancel) as session:
             suspend.suspend(session, self.name)
@@ -991,6 +992,7 @@ class Cluster:
 
         Raises:
             ConfigError: The label is not valid.
+            RefusedError: libvirt cannot take it of a node, as of a running one with UEFI or a PCI device.
             ConflictError: The label is in use, and `replace` was not given.
             CapacityError: The pool lacks the space.
             RefusedError: A deploy or a restore has not finished.
@@ -1043,6 +1045,7 @@ class Cluster:
         Raises:
             NotFoundError: There is no such snapshot.
             ConflictError: A restore of it has not finished.
+            RefusedError: A UEFI node is on, and libvirt is older than 10.9.
         """
         with self._session(on_event, timeout, cancel) as session:
             snapshot.delete(session, self.name, label)

@@ -19,6 +19,7 @@ _GONE = {
     libvirt.VIR_ERR_NO_DOMAIN,
     libvirt.VIR_ERR_NO_DOMAIN_SNAPSHOT,
     libvirt.VIR_ERR_NO_NETWORK,
+    libvirt.VIR_ERR_NO_NODE_DEVICE,
     libvirt.VIR_ERR_NO_STORAGE_POOL,
     libvirt.VIR_ERR_NO_STORAGE_VOL,
 }
