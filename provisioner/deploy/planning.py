@@ -16,7 +16,7 @@ from provisioner.errors import ConfigError, ConflictError, RefusedError
 from provisioner.guest.playbooks import ansible
 from provisioner.guest.playbooks.recipe import recipe_version
 from provisioner.host import forwarders
-from provisioner.host.checks import ipv6
+from provisioner.host.checks import ipv6, ipv6_firewall
 from provisioner.host.servers import Servers
 from provisioner.images import sources
 from provisioner.plan import demand, differences
@@ -57,6 +57,9 @@ class Planner:
         bridging.check(self._session, plan)
         if plan.record.ipv6 and not (plan.seen and plan.seen.network and plan.seen.network.active):
             ipv6.require_usable(self._session.site.run)
+        if plan.record.ipv6:
+            libvirt = self._session.hypervisor.version()
+            self._session.report.warn(*ipv6_firewall.warnings(self._session.site.run, libvirt))
         mounts.check_folders(self._session, plan)
         return plan
 

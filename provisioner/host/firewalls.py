@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -47,6 +47,11 @@ class Remedy:
     culprit: str
     commands: tuple[str, ...]
 
+    @classmethod
+    def of(cls, steps: Sequence[Step]) -> Remedy:
+        culprits = dict.fromkeys(culprit for culprit, _ in steps if culprit)
+        return cls(" and ".join(culprits), tuple(dict.fromkeys(command for _, command in steps)))
+
     def __str__(self) -> str:
         return "".join(f"\n  {command}" for command in self.commands)
 
@@ -58,6 +63,11 @@ class Chain:
     hook: str
     address: tuple[str, str, str]
     rules: str
+
+    def accepting(self, match: str) -> Step:
+        address = " ".join(self.address)
+        rule = f"insert rule {address} {match} accept"
+        return f"the nftables chain {address}", f"sudo nft {shlex.quote(rule)}"
 
 
 @dataclass(frozen=True)
@@ -98,9 +108,7 @@ class Firewall:
     def remedy(self, blocked: Traffic) -> Remedy:
         """Return the remedy for traffic that is known not to get through."""
         steps = [step for port in sorted(blocked.ports) for step in self._open_port(port)]
-        steps += self._open_forwarding() if blocked.forwarded else []
-        culprits = dict.fromkeys(culprit for culprit, _ in steps if culprit)
-        return Remedy(" and ".join(culprits), tuple(dict.fromkeys(command for _, command in steps)))
+        return Remedy.of([*steps, *(self._open_forwarding() if blocked.forwarded else [])])
 
     @property
     def _interfaces(self) -> str:
@@ -117,7 +125,7 @@ class Firewall:
             return self.ufw or (self.docker and hook == "forward")
         chain = hook.upper()
         closed = re.search(rf"^-P {chain} DROP|^-A {chain} -j (DROP|REJECT)", self.rules, re.MULTILINE)
-        chains = "FORWARD|DOCKER-USER|ufw-user-forward" if hook == "forward" else "INPUT|ufw-user-input"
+        chains = "FORWARD|DOCKER-USER|ufw6?-user-forward" if hook == "forward" else "INPUT|ufw-user-input"
         matches = f"(-p .* --dport {port} )?" if port else r"(-o \S+ )?"
         opened = rf"^-A ({chains}) -i {re.escape(self._interfaces)} {matches}-j ACCEPT"
         return bool(closed) and not re.search(opened, self.rules, re.MULTILINE)
@@ -130,7 +138,8 @@ class Firewall:
         is_dns = port == DNS_PORT
         match = f"meta l4proto {{ tcp, udp }} th dport {port}" if is_dns else f"tcp dport {port}"
         steps = [
-            _nft(chain, f"iifname {self._nft_interfaces} {match}") for chain in self._closed("input", port)
+            chain.accepting(f"iifname {self._nft_interfaces} {match}")
+            for chain in self._closed("input", port)
         ]
         plain = _sudo("iptables -I INPUT -i", self._interfaces, f"-p tcp --dport {port} -j ACCEPT")
         policy = self._iptables_drops("input", port)
@@ -153,7 +162,7 @@ class Firewall:
             return [("net.ipv4.ip_forward = 0", "sudo sysctl -w net.ipv4.ip_forward=1")]
         names = self._nft_interfaces
         steps = [
-            _nft(chain, match)
+            chain.accepting(match)
             for chain in self._closed("forward")
             for match in (f"iifname {names}", *self._replies(names))
         ]
@@ -187,14 +196,12 @@ def _sudo(before: str, interfaces: str, after: str) -> str:
     return f"sudo {before} {shlex.quote(interfaces)} {after}".strip()
 
 
-def _nft(chain: Chain, match: str) -> Step:
-    address = " ".join(chain.address)
-    return f"the nftables chain {address}", f"sudo nft {shlex.quote(f'insert rule {address} {match} accept')}"
+def inspect(run: Run, libvirt: Version | None, bridge: str | None = None, *, ipv6: bool = False) -> Firewall:
+    """Look at the host that `run` runs programs on. `libvirt` is the version of its libvirt, if known.
 
-
-def inspect(run: Run, libvirt: Version | None, bridge: str | None = None) -> Firewall:
-    """Look at the host that `run` runs programs on. `libvirt` is the version of its libvirt, if known."""
-    ask = partial(output, run)
+    With `ipv6`, the rules and the chains are those for that family.
+    """
+    ask, family = partial(output, run), "ip6" if ipv6 else "ip"
 
     def has(pattern: str, path: str) -> bool:
         return bool(re.search(pattern, ask("cat", path) or "", re.MULTILINE))
@@ -218,18 +225,18 @@ def inspect(run: Run, libvirt: Version | None, bridge: str | None = None) -> Fir
     return Firewall(
         backend=backend,
         daemon="libvirtd" if ask("test", "-S", "/run/libvirt/virtnetworkd-sock") is None else "virtnetworkd",
-        forwarding=not has("^0$", "/proc/sys/net/ipv4/ip_forward"),
+        forwarding=ipv6 or not has("^0$", "/proc/sys/net/ipv4/ip_forward"),
         ufw=has("^ENABLED=yes", "/etc/ufw/ufw.conf"),
         docker=has("^ *docker0:", "/proc/self/net/dev")
         and not has(r'"ip-forward-no-drop"\s*:\s*true', "/etc/docker/daemon.json"),
         firewalld=ask("systemctl", "is-active", "--quiet", "firewalld") is not None,
-        rules=ask("iptables", "-w", "-S"),
+        rules=ask(f"{family}tables", "-w", "-S"),
         chains=tuple(
             Chain(chain["hook"], address, ask("nft", "list", "chain", *address) or "")
             for chain in chains
-            if chain.get("policy") == "drop" and chain["family"] in ("ip", "inet")
-            if (address := (chain["family"], chain["table"], chain["name"]))[:2] != ("ip", "filter")
-            or chain["name"] not in ("INPUT", "FORWARD")
+            if chain.get("policy") == "drop" and chain["family"] in (family, "inet")
+            if (address := (chain["family"], chain["table"], chain["name"]))[:2] != (family, "filter")
+            or chain["name"] not in ("INPUT", "FORWARD", "OUTPUT")
         ),
         bridge=bridge,
     )

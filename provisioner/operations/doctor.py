@@ -11,7 +11,7 @@ from provisioner.config.values.urls import ssh_host
 from provisioner.errors import HypervisorError, RefusedError
 from provisioner.host import libvirt_daemons
 from provisioner.host.checks import hardware as hardware_checks
-from provisioner.host.checks import ipv6
+from provisioner.host.checks import ipv6, ipv6_firewall
 from provisioner.host.checks.local import local_findings
 from provisioner.host.findings import Finding
 from provisioner.host.settings import Settings
@@ -31,7 +31,7 @@ def examine(settings: Settings) -> list[Finding]:
             link.site.check_forwarding()
             version = link.hypervisor.version()
             found = [_version(link.hypervisor), _qemu(link, settings), _memory(link.hypervisor)]
-            found.append(ipv6.finding(link.site.run))
+            found += [ipv6.finding(link.site.run), ipv6_firewall.finding(link.site.run, version)]
             found += _hardware(link)
     except (RefusedError, HypervisorError) as error:
         found = [Finding("libvirt", "error", error.cause, error.hint)]

@@ -1,5 +1,7 @@
 """On a host with a firewall, a deploy stops with a remedy, and reaches Ready once that has been followed."""
 
+import re
+
 import pytest
 from packaging.version import Version
 
@@ -76,6 +78,26 @@ def test_the_hosts_own_nftables_rules_are_named(own, admin, figure):
     with hosts.nftables_conf():
         assert warned() == {"FORWARD policy", "INPUT policy"}
         stops_and_is_cured(own("hard"), admin, "the nftables chain inet hardened input", figure)
+
+
+@pytest.mark.usefixtures("baked", "mirror_elsewhere")
+@pytest.mark.parametrize("culprit", ["ufw's IPV6=no", "the nftables chain inet hardened input"])
+def test_a_firewall_that_drops_ipv6_is_named_before_a_dual_stack_deploy(own, admin, culprit):
+    def doctors_warnings():
+        findings = cli_json("doctor", status=None)
+        return [
+            each for each in findings if each["level"] != "ok" and re.search("IPv6|policy", each["check"])
+        ]
+
+    live = own("six", workers=1, network={"ip_family": "dual"})
+    with hosts.ufw(admin) if "ufw" in culprit else hosts.nftables_conf():
+        assert culprit in live.cli("plan", "cluster.yml").stderr
+        for finding in doctors_warnings():
+            admin.follow(finding["remedy"])
+        assert doctors_warnings() == []
+        assert "IPv6 packets" not in live.deploy().stderr
+        live.cli("check", live.name)
+        live.cli("cleanup", live.name)
 
 
 @pytest.mark.usefixtures("baked")

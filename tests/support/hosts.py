@@ -54,15 +54,16 @@ def _in_place_of(folder, path):
 
 @contextmanager
 def _restoring_iptables():
-    rules = run("iptables-save").stdout
+    saved = {program: run(f"{program}-save").stdout for program in ("iptables", "ip6tables")}
     setting = NETWORK_CONF.read_text() if NETWORK_CONF.exists() else None
     try:
         yield
     finally:
-        run(
-            "iptables-restore",
-            input=f"*filter\n:INPUT ACCEPT\n:FORWARD ACCEPT\n:OUTPUT ACCEPT\nCOMMIT\n{rules}",
-        )
+        for program, rules in saved.items():
+            run(
+                f"{program}-restore",
+                input=f"*filter\n:INPUT ACCEPT\n:FORWARD ACCEPT\n:OUTPUT ACCEPT\nCOMMIT\n{rules}",
+            )
         if setting is not None and NETWORK_CONF.read_text() != setting:
             NETWORK_CONF.write_text(setting)
             run(RESTART, "libvirtd")
@@ -82,7 +83,7 @@ def docker(admin):
 
 @contextmanager
 def ufw(admin):
-    """The real ufw with its own default rules, except that it sets no sysctl and logs nothing."""
+    """The real ufw with its own default rules. It has IPV6=no, sets no sysctl and logs nothing."""
     data = admin.folder / "ufw"
     shutil.copytree(TREE / "etc", data / "etc")
     for rules in (TREE / "usr/share/ufw/iptables").glob("*.rules"):
@@ -104,7 +105,11 @@ def ufw(admin):
     ]
     modules = TREE / "usr/lib/python3/dist-packages"
     admin.provide("ufw", f'PYTHONPATH={modules} exec {shlex.join(map(str, program))} "$@"')
-    with _restoring_iptables(), _in_place_of(data / "etc/ufw", "/etc/ufw"):
+    with (
+        _restoring_iptables(),
+        _in_place_of(data / "etc/ufw", "/etc/ufw"),
+        _in_place_of(data / "etc/default", "/etc/default"),
+    ):
         admin.sh("ufw --force enable")
         yield
 

@@ -143,7 +143,7 @@ CHECKS = (
     Check(
         "IPv6",
         "waiting for its IPv6 address",
-        "run `provisioner doctor`, and see that the host's firewall lets ICMPv6 in from the cluster's bridge",
+        "run `provisioner doctor` as root on the host, where it can read the firewall's rules for IPv6",
         _ipv6,
     ),
     DNS,
