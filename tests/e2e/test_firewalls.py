@@ -95,7 +95,7 @@ def test_a_firewall_that_drops_ipv6_is_named_before_a_dual_stack_deploy(own, adm
         for finding in doctors_warnings():
             admin.follow(finding["remedy"])
         assert doctors_warnings() == []
-        assert "IPv6 packets" not in live.deploy().stderr
+        assert "drops a dual-stack" not in live.deploy().stderr
         live.cli("check", live.name)
         live.cli("cleanup", live.name)
 

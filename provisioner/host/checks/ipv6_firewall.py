@@ -56,6 +56,8 @@ def _remedy(run: facts.Run, libvirt: Version) -> Remedy | None:
             f"echo IPV6=yes | sudo tee -a {_UFW_DEFAULTS}",
             "sudo ufw reload",
             f"sudo ufw route allow in on {_BRIDGES}",
+            # With IPV6=no, ufw empties the whole table, and libvirt makes its chains there only once.
+            f"sudo systemctl restart {firewall.daemon}",
         )
         steps += [("ufw's IPV6=no", command) for command in commands]
     elif firewall.rules is not None or firewall.chains:

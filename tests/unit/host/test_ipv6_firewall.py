@@ -48,7 +48,11 @@ def test_these_hosts_get_no_warning(outputs):
 @pytest.mark.parametrize(
     ("outputs", "culprit", "command"),
     [
-        (UFW | {DEFAULTS: "#IPV6=yes\nIPV6=no\n", RULES: CLOSED}, "ufw's IPV6=no", "sudo ufw reload"),
+        (
+            UFW | {DEFAULTS: "#IPV6=yes\nIPV6=no\n", RULES: CLOSED},
+            "ufw's IPV6=no",
+            "sudo systemctl restart libvirtd",
+        ),
         (UFW | {DEFAULTS: "IPV6=no\n"}, "ufw's IPV6=no", "sudo ufw route allow in on k8s-+"),
         (
             {RULES: f"{CLOSED}-A INPUT -p ipv6-icmp -j ACCEPT\n"},
