@@ -75,8 +75,8 @@ def test_what_a_pod_stores_in_the_tpm_lasts_through_stop_and_start(live):
     live.cli("status", live.name, "--wait")
 
 
-def test_a_delay_shows_between_the_nodes_and_not_from_the_host(live):
-    drills.check_delay(live)
+def test_a_delay_shows_between_the_nodes_and_not_from_the_host(live, figure):
+    drills.check_delay(live, figure)
 
 
 def test_the_workers_credential_fails_on_another_tpm(live):

@@ -5,7 +5,7 @@ import json
 import mmap
 import shutil
 from contextlib import contextmanager
-from ipaddress import IPv4Address
+from datetime import timedelta
 from pathlib import Path
 
 from provisioner.guest.kubeadm import SEALED_KUBELET_PKI as MEMORY
@@ -20,7 +20,7 @@ def check_sealed_to_its_tpm(live, node):
     """The node's disk and seed boot with a fresh TPM, and then with the true one. It ends Ready."""
     vm, pin = f"{live.name}.{node}", live.folder / f"nodes/{node}.endorsement_key"
     first, pinned, ca = opened(live, node), pin.read_bytes(), (live.folder / "pki/ca.crt").read_bytes()
-    rotated = _rotate_as_the_kubelet(live, node)
+    rotated = _have_the_kubelet_rotate(live, node)
     record = live.ssh(node, f"sudo cat {SEALED}")
 
     live.cli("stop", live.name, "--node", node)
@@ -78,20 +78,23 @@ def check_not_on_disk(vm, record, *credentials):
     assert found == {sealed}
 
 
-def _rotate_as_the_kubelet(live, node):
-    """Put a new credential in place as the kubelet does, and wait until the node has sealed it unasked."""
-    files = pki.kubelet_files(live.folder / "pki", node, IPv4Address("127.0.0.1"), serving=False)
-    pem, new = files["kubelet-client.pem"].decode(), f"{MEMORY}/kubelet-client-rotated.pem"
-    script = f"umask 077; cat >{new}; ln -s {new} {MEMORY}/updated; mv {MEMORY}/updated {CURRENT}"
-    # The kubelet takes no time between its steps, so the watcher is made to wait for this slower script.
-    live.ssh(node, f"sudo flock {MEMORY} sh -ec '{script}'", input=pem)
+def _have_the_kubelet_rotate(live, node):
+    """Give the kubelet a certificate that is due, and wait until the node has sealed its successor."""
+    # Certificates are backdated by a day, so more than nine tenths of this one's life have passed.
+    leaf = pki.Leaf("kubelet-client", "ca", f"system:node:{node}", "system:nodes", life=timedelta(hours=2))
+    due, path = b"".join(pki.issue_unstored(live.folder / "pki", leaf).values()).decode(), f"{MEMORY}/due.pem"
+    known = [renewal.parse(pem) for pem in (due, opened(live, node))]
+    script = f"umask 077; cat >{path}; ln -s {path} {MEMORY}/updated; mv {MEMORY}/updated {CURRENT}"
+    live.ssh(node, f"sudo flock {MEMORY} sh -ec '{script}' && sudo systemctl restart kubelet", input=due)
 
-    def is_sealed():
+    def sealed():
         stored = json.loads(live.ssh(node, f"sudo cat {SEALED}"))["credentials"]["kubelet-client"]
-        return renewal.parse(stored["certificate"]) == renewal.parse(pem)
+        return renewal.parse(stored["certificate"])
 
-    eventually(is_sealed, "the node seals the rotated key", seconds=180, interval=3)
-    return pem
+    eventually(lambda: sealed() not in known, "the node seals the rotated key", seconds=300, interval=3)
+    rotated = opened(live, node)
+    assert renewal.parse(rotated) == sealed()
+    return rotated
 
 
 @contextmanager
