@@ -9,7 +9,7 @@ PACKAGES = (
     *("libvirt-daemon", "libvirt-daemon-log", "qemu-system-x86", "qemu-utils"),
     *(f"libvirt-daemon-driver-{driver}" for driver in ("network", "nodedev", "qemu", "secret", "storage")),
     *("dnsmasq-base", "iproute2", "iptables", "nftables"),
-    *("ovmf", "swtpm", "swtpm-tools"),
+    *("ovmf", "swtpm", "swtpm-tools", "virtiofsd"),
     # For native nodes.
     *("python3", "e2fsprogs", "fdisk", "libarchive-tools"),
 )
