@@ -123,12 +123,10 @@ class Firewall:
             return False
         if self.rules is None:
             return self.ufw or (self.docker and hook == "forward")
-        chain = hook.upper()
-        closed = re.search(rf"^-P {chain} DROP|^-A {chain} -j (DROP|REJECT)", self.rules, re.MULTILINE)
         chains = "FORWARD|DOCKER-USER|ufw6?-user-forward" if hook == "forward" else "INPUT|ufw-user-input"
         matches = f"(-p .* --dport {port} )?" if port else r"(-o \S+ )?"
         opened = rf"^-A ({chains}) -i {re.escape(self._interfaces)} {matches}-j ACCEPT"
-        return bool(closed) and not re.search(opened, self.rules, re.MULTILINE)
+        return drops_by_default(self.rules, hook.upper()) and not re.search(opened, self.rules, re.MULTILINE)
 
     def _closed(self, hook: Hook, port: int | None = None) -> Iterator[Chain]:
         opened = rf"iifname {re.escape(self._nft_interfaces)} (.*dport {port} )?accept"
@@ -190,6 +188,11 @@ class Firewall:
         ]
         commands = [*(switch if self.backend != "iptables" else []), f"sudo systemctl restart {self.daemon}"]
         return [(culprit, command) for command in commands]
+
+
+def drops_by_default(rules: str, chain: str) -> bool:
+    """Whether, in the output of `iptables -S` or `ip6tables -S`, the chain drops what no rule accepts."""
+    return bool(re.search(rf"^-P {chain} DROP|^-A {chain} -j (DROP|REJECT)", rules, re.MULTILINE))
 
 
 def _sudo(before: str, interfaces: str, after: str) -> str:

@@ -77,11 +77,10 @@ def _for_nftables(firewall: Firewall) -> Iterator[Step]:
 def _for_ip6tables(rules: str) -> Iterator[Step]:
     """A rule for ICMPv6 in a chain of the user's or of ufw's counts for both directions."""
     for chain, matches in _IP6TABLES_MATCHES.items():
-        closed = rf"^-P {chain} DROP|^-A {chain} -j (DROP|REJECT)"
         opened = (
             rf"^-A ({chain}|(?!(INPUT|OUTPUT|FORWARD) )\S+) .*-p ipv6-icmp .*-j ACCEPT"
             rf"|^-A {chain} -[io] {re.escape(_BRIDGES)} -j ACCEPT"
         )
-        if re.search(closed, rules, re.MULTILINE) and not re.search(opened, rules, re.MULTILINE):
+        if firewalls.drops_by_default(rules, chain) and not re.search(opened, rules, re.MULTILINE):
             for match in matches:
                 yield f"ip6tables' {chain} policy", f"sudo ip6tables -I {chain} {match} -j ACCEPT"
