@@ -122,7 +122,8 @@ def _pools(document: Document) -> tuple[str, list[dict[str, Any]]]:
     elif not isinstance(pools, list):
         pools = [pools]
         for path in [path for path in document.places if path[:1] == (key,)]:
-            document.places[(key, 0, *path[1:])] = document.places[path]
+            in_first_pool = (key, 0, *path[1:])
+            document.places[in_first_pool] = document.places[path]
     pools = document.data[key] = [_as_mapping(pool, counted=True) for pool in pools]
     return key, pools
 
