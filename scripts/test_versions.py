@@ -49,6 +49,12 @@ def install(prefix: Path, python: str, dependencies: list[str]) -> None:
     stamp.write_text(wanted)
 
 
+def check_development_tools(python: str) -> None:
+    """`make setup` installs the pinned linters on every Python that the project allows."""
+    resolve = [VENV / "bin/uv", "pip", "compile", "--quiet", "--python", python, "--extra", "dev"]
+    subprocess.run([*resolve, CHECKOUT / "pyproject.toml"], check=True, stdout=subprocess.DEVNULL)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("end", choices=("oldest", "newest"))
@@ -62,6 +68,7 @@ def main() -> None:
         # This is the usual build of the newest release, and not the free-threaded one.
         install(prefix, "python-gil", [])
     program = str(prefix / "bin/python")
+    check_development_tools(program)
     os.chdir(CHECKOUT)
     os.execv(program, [program, "-m", "pytest", *(arguments.pytest or ["tests/unit"])])
 

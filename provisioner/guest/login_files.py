@@ -91,7 +91,7 @@ def _represent_text(dumper: _Dumper, text: _Text) -> yaml.ScalarNode:
     Text of that kind cannot hold a template, so it is only quoted.
     """
     plain = dumper.DEFAULT_SCALAR_TAG
-    guessed = dumper.resolve(yaml.ScalarNode, text, (True, False))  # type: ignore[no-untyped-call]
+    guessed = dumper.resolve(yaml.ScalarNode, text, (True, False))
     return dumper.represent_scalar("!unsafe" if guessed == plain else plain, str(text), style='"')
 
 
